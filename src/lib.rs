@@ -4,6 +4,8 @@
 
 pub mod report;
 
+pub mod units;
+
 pub mod work;
 
 pub mod cache;
@@ -11,3 +13,25 @@ pub mod cache;
 pub mod store;
 
 pub mod schema;
+
+pub mod decode;
+
+pub mod text;
+
+pub mod index;
+
+pub mod dataset;
+
+pub mod refresh;
+
+pub mod view;
+
+pub mod tree;
+
+pub mod fs;
+
+pub mod fuse;
+
+pub mod mount;
+
+pub mod cli;

@@ -21,6 +21,8 @@ impl Counter {
 pub struct Counters {
     /// HTTP requests to a remote store, retries included.
     pub requests: Counter,
+    /// Those of them that were not for a file's contents.
+    pub listing_requests: Counter,
     /// Bytes read from the source, local or remote.
     pub bytes_fetched: Counter,
     pub directories_listed: Counter,

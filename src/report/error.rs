@@ -1,5 +1,6 @@
 //! The one error type: a kind that callers act on, and words for whoever must fix it.
 
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{fmt, io};
 
@@ -12,6 +13,8 @@ pub enum Kind {
     Denied,
     /// The version that was listed is gone.
     Stale,
+    /// The name now stands for another inode. The kernel looks it up again, so no program sees this.
+    Superseded,
     ReadOnly,
     /// The operation is never allowed here, whoever asks.
     NotPermitted,
@@ -178,9 +181,19 @@ impl<T, E: Into<Error>> Context<T> for Result<T, E> {
     }
 }
 
+thread_local!(static CATCHING: Cell<bool> = const { Cell::new(false) });
+
+/// Whether a panic on this thread would become an error.
+pub fn is_catching_panics() -> bool {
+    CATCHING.get()
+}
+
 /// Runs code that damaged bytes can make panic.
 pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+    let was_catching = CATCHING.replace(true);
+    let outcome = catch_unwind(AssertUnwindSafe(work));
+    CATCHING.set(was_catching);
+    outcome.unwrap_or_else(|panic| {
         let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Err(Error::corrupt(format_args!("the decoder failed: {}", message.unwrap_or("no reason given"))))
     })

@@ -32,6 +32,8 @@ pub struct Failure {
     /// The user who got the error. On a shared mount, other users see only their own.
     #[serde(skip)]
     pub user: Option<u32>,
+    #[serde(skip)]
+    pub error: Error,
 }
 
 impl Failure {
@@ -50,6 +52,7 @@ impl Failure {
             column: error.column().map(str::to_owned),
             cause: error.cause().chars().take(CAUSE_CHARS_KEPT).collect(),
             user,
+            error: error.clone(),
         }
     }
 }

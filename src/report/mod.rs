@@ -5,7 +5,7 @@ mod error;
 mod failures;
 
 pub use counters::{Counter, Counters};
-pub use error::{Context, Error, Kind, Place, Result, catch_panic};
+pub use error::{Context, Error, Kind, Place, Result, catch_panic, is_catching_panics};
 pub use failures::{Failure, Failures};
 
 /// What one mount or command tells about itself.

@@ -1,5 +1,6 @@
 //! Columns and their types: union, selection, JSON and SQL.
 
+mod conform;
 mod declared;
 mod documents;
 mod names;

@@ -100,6 +100,11 @@ impl Shaping {
             .collect()
     }
 
+    /// The name in the source of the column that `name` means.
+    pub fn stored_name<'a>(&'a self, name: &'a str) -> &'a str {
+        self.rename_of(name).ok().flatten().map_or(name, |(old, _)| old)
+    }
+
     /// The columns of a table whose files have the names in `found`, each with its repeat number.
     /// A selected name that these files lack is a column of nulls, since other files have it.
     pub fn columns(&self, found: &[(&str, usize)]) -> Result<Vec<Column>> {

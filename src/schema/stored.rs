@@ -155,7 +155,8 @@ impl Node {
 pub struct StoredColumn {
     pub name: String,
     pub node: Node,
-    pub parquet: TypePtr,
+    /// `None` for a column that the table has and this file lacks.
+    pub parquet: Option<TypePtr>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -169,7 +170,7 @@ impl FileSchema {
         let mut columns = Vec::new();
         for field in metadata.schema().get_fields() {
             let node = builder.field(field, Levels::default()).map_err(|error| error.in_column(field.name()))?;
-            columns.push(StoredColumn { name: field.name().to_owned(), node, parquet: Arc::clone(field) });
+            columns.push(StoredColumn { name: field.name().to_owned(), node, parquet: Some(Arc::clone(field)) });
         }
         let mut schema = Self { columns };
         schema.apply_writer_notes(metadata);

@@ -171,7 +171,7 @@ impl LocalReader {
             }
         }
         // Checked after the read, so that a change during it is caught too.
-        if version(path, &file.metadata()?) != self.object.version {
+        if !self.object.is_described_by(&file.metadata()?) {
             return Err(stale());
         }
         if bytes.len() < len {
@@ -217,6 +217,13 @@ fn object(path: PathBuf, metadata: &Metadata) -> Object {
 fn version(path: &Path, metadata: &Metadata) -> Fingerprint {
     let times = [metadata.mtime(), metadata.mtime_nsec(), metadata.ctime(), metadata.ctime_nsec()];
     Fingerprint::of((path.as_os_str(), metadata.ino(), metadata.len(), times))
+}
+
+impl Object {
+    /// Whether `metadata` is of this very version of a local file.
+    pub fn is_described_by(&self, metadata: &Metadata) -> bool {
+        version(&self.path, metadata) == self.version
+    }
 }
 
 /// A file that was swapped for a named pipe must not hang its reader.

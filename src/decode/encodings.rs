@@ -1,0 +1,145 @@
+//! Expands the encodings other than PLAIN and dictionary into PLAIN. Numbers go through the parquet crate.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::basic::Encoding;
+use parquet::column::page::{Page, PageMetadata, PageReader};
+use parquet::column::reader::ColumnReaderImpl;
+use parquet::data_type::{DataType, DoubleType, FloatType, Int32Type, Int64Type};
+use parquet::errors::Result as ParquetResult;
+use parquet::schema::types::{ColumnDescriptor, Type as ParquetType};
+
+use super::MAX_PAGE_BYTES;
+use super::thrift::Thrift;
+use crate::report::{Error, Kind, Result};
+use crate::schema::Physical;
+
+/// Appends the `count` values in `encoded` to `out`.
+pub fn expand(encoding: Encoding, physical: Physical, encoded: Bytes, count: usize, out: &mut Vec<u8>) -> Result<()> {
+    check_size(count.saturating_mul(physical.width().unwrap_or(4)))?;
+    if count == 0 {
+        return Ok(());
+    }
+    let mut append = |bytes: &[u8]| out.extend_from_slice(bytes);
+    match (encoding, physical) {
+        (Encoding::DELTA_LENGTH_BYTE_ARRAY | Encoding::DELTA_BYTE_ARRAY, Physical::Bytes | Physical::FixedBytes(_)) => {
+            return delta_strings(encoding, physical, encoded, count, out);
+        }
+        (Encoding::BYTE_STREAM_SPLIT, Physical::FixedBytes(width)) if encoded.len() == count * width => {
+            out.extend((0..count).flat_map(|value| encoded[value..].iter().step_by(count)));
+        }
+        (_, Physical::Int32) => append(bytemuck::cast_slice(&numbers::<Int32Type>(encoding, encoded, count)?)),
+        (_, Physical::Int64) => append(bytemuck::cast_slice(&numbers::<Int64Type>(encoding, encoded, count)?)),
+        (_, Physical::Float) => append(bytemuck::cast_slice(&numbers::<FloatType>(encoding, encoded, count)?)),
+        (_, Physical::Double) => append(bytemuck::cast_slice(&numbers::<DoubleType>(encoding, encoded, count)?)),
+        _ => return Err(Error::corrupt(format_args!("a page does not hold {physical:?} values in {encoding}"))),
+    }
+    Ok(())
+}
+
+pub fn check_size(bytes: usize) -> Result<()> {
+    if bytes > MAX_PAGE_BYTES {
+        let cause = format!("a page claims {bytes} bytes, and the limit is {} MiB", MAX_PAGE_BYTES >> 20);
+        return Err(Error::new(Kind::Corrupt, cause));
+    }
+    Ok(())
+}
+
+fn numbers<T: DataType>(encoding: Encoding, encoded: Bytes, count: usize) -> Result<Vec<T::T>> {
+    let column = ParquetType::primitive_type_builder("value", T::get_physical_type()).build()?;
+    let descriptor = ColumnDescriptor::new(Arc::new(column), 0, 0, "value".into());
+    let page = Page::DataPage {
+        buf: encoded,
+        num_values: count as u32,
+        encoding,
+        def_level_encoding: Encoding::RLE,
+        rep_level_encoding: Encoding::RLE,
+        statistics: None,
+    };
+    let mut reader = ColumnReaderImpl::<T>::new(Arc::new(descriptor), Box::new(OnePage(Some(page))));
+    let mut values = Vec::new();
+    // In steps, so that memory follows what the page really holds.
+    while values.len() < count {
+        if reader.read_records((count - values.len()).min(1 << 17), None, None, &mut values)?.0 == 0 {
+            return Err(too_short());
+        }
+    }
+    Ok(values)
+}
+
+fn too_short() -> Error {
+    Error::corrupt("a page has fewer values than it claims")
+}
+
+/// The crate would allocate each string by itself, so only the lengths go through it.
+fn delta_strings(encoding: Encoding, physical: Physical, mut encoded: Bytes, count: usize, out: &mut Vec<u8>) -> Result<()> {
+    let mut next_lengths = || {
+        let len = delta_stream_len(&encoded).ok_or_else(too_short)?;
+        numbers::<Int32Type>(Encoding::DELTA_BINARY_PACKED, encoded.split_to(len), count)
+    };
+    let shared_lens = if encoding == Encoding::DELTA_BYTE_ARRAY { next_lengths()? } else { Vec::new() };
+    let own_lens = next_lengths()?;
+    let total: usize = shared_lens.iter().chain(&own_lens).map(|len| *len as u32 as usize).sum();
+    check_size(total + 4 * count)?;
+    let (mut rest, mut previous) = (&encoded[..], 0..0);
+    for (position, own_len) in own_lens.into_iter().enumerate() {
+        let shared_len = shared_lens.get(position).map_or(0, |len| *len as usize);
+        let own = rest.split_off(..own_len as usize).filter(|_| shared_len <= previous.len()).ok_or_else(too_short)?;
+        let len = shared_len + own.len();
+        match physical.width() {
+            None => out.extend_from_slice(&(len as u32).to_le_bytes()),
+            Some(width) if width != len => return Err(Error::corrupt("a fixed-length value has another length")),
+            Some(_) => {}
+        }
+        out.extend_from_within(previous.start..previous.start + shared_len);
+        out.extend_from_slice(own);
+        previous = out.len() - len..out.len();
+    }
+    Ok(())
+}
+
+/// The bytes of the DELTA_BINARY_PACKED stream that `encoded` starts with.
+fn delta_stream_len(encoded: &[u8]) -> Option<usize> {
+    let mut stream = Thrift { rest: encoded };
+    let (block_values, miniblocks, count) = (stream.varint()?, stream.varint()?, stream.varint()?);
+    let miniblock_values = block_values.checked_div(miniblocks).filter(|values| (1..1 << 32).contains(values))?;
+    stream.varint()?;
+    let mut left = count.saturating_sub(1);
+    while left > 0 {
+        stream.varint()?;
+        for width in stream.bytes(miniblocks as usize)? {
+            if left > 0 {
+                stream.bytes((miniblock_values * u64::from(*width) / 8) as usize)?;
+                left = left.saturating_sub(miniblock_values);
+            }
+        }
+    }
+    Some(encoded.len() - stream.rest.len())
+}
+
+struct OnePage(Option<Page>);
+
+impl Iterator for OnePage {
+    type Item = ParquetResult<Page>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.take().map(Ok)
+    }
+}
+
+impl PageReader for OnePage {
+    fn get_next_page(&mut self) -> ParquetResult<Option<Page>> {
+        Ok(self.0.take())
+    }
+
+    fn peek_next_page(&mut self) -> ParquetResult<Option<PageMetadata>> {
+        let levels = self.0.as_ref().map(|page| page.num_values() as usize);
+        Ok(levels.map(|levels| PageMetadata { num_rows: None, num_levels: Some(levels), is_dict: false }))
+    }
+
+    fn skip_next_page(&mut self) -> ParquetResult<()> {
+        self.0 = None;
+        Ok(())
+    }
+}

@@ -1,0 +1,123 @@
+//! Fetches and parses a file's footer.
+
+use parquet::DecodeResult;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataPushDecoder};
+
+use super::encryption::{FileCipher, Keys};
+use super::thrift::Thrift;
+use crate::report::{Error, Result, catch_panic};
+use crate::schema::{MAX_COLUMNS, MAX_DEPTH};
+use crate::store::{Object, Store};
+
+const MAX_FOOTER_BYTES: u64 = 256 << 20;
+const MAGIC: &[u8] = b"PAR1";
+const ENCRYPTED_MAGIC: &[u8] = b"PARE";
+/// The footer's length and the magic.
+const TAIL_LEN: u64 = 8;
+/// A remote file up to this size comes whole with its footer, which saves a second request.
+const FETCH_WHOLE: u64 = 256 << 10;
+
+pub struct Footer {
+    pub metadata: ParquetMetaData,
+    pub cipher: Option<FileCipher>,
+}
+
+fn is_magic(bytes: &[u8]) -> bool {
+    bytes == MAGIC || bytes == ENCRYPTED_MAGIC
+}
+
+pub fn starts_with_magic(store: &dyn Store, object: &Object) -> Result<bool> {
+    Ok(object.size >= 4 && is_magic(&store.open(object)?.read(0..4, 4)?))
+}
+
+/// Whether a writer has finished the file.
+pub fn ends_with_footer(store: &dyn Store, object: &Object) -> Result<bool> {
+    let size = object.size;
+    Ok(size >= TAIL_LEN + 4 && is_magic(&store.open(object)?.read(size - 4..size, size)?))
+}
+
+pub fn read_metadata(store: &dyn Store, object: &Object, keys: Option<&Keys>) -> Result<ParquetMetaData> {
+    catch_panic(|| read(store, object, keys)).map(|footer| footer.metadata)
+}
+
+pub fn read(store: &dyn Store, object: &Object, keys: Option<&Keys>) -> Result<Footer> {
+    let size = object.size;
+    let no_footer = || Error::corrupt("it does not end with a Parquet footer: it is cut short, still being written, or not Parquet");
+    if size < TAIL_LEN + 4 {
+        return Err(no_footer());
+    }
+    let guess = if size <= FETCH_WHOLE && !store.is_local() { size } else { (size / 4096).clamp(16 << 10, 1 << 20).min(size) };
+    let mut reader = store.open(object)?;
+    let mut end = reader.read(size - guess..size, size)?;
+    let (len, magic) = end[end.len() - TAIL_LEN as usize..].split_at(4);
+    if !is_magic(magic) {
+        return Err(no_footer());
+    }
+    let encrypted = magic == ENCRYPTED_MAGIC;
+    let len = u64::from(u32::from_le_bytes(len.try_into().expect("the slice has 4 bytes")));
+    if len + TAIL_LEN > size || len > MAX_FOOTER_BYTES {
+        let limit = MAX_FOOTER_BYTES >> 20;
+        return Err(Error::corrupt(format_args!("its footer claims {len} bytes, in a file of {size}; the limit is {limit} MiB")));
+    }
+    let range = size - len - TAIL_LEN..size;
+    end = match guess.checked_sub(len + TAIL_LEN) {
+        Some(surplus) => end.slice(surplus as usize..),
+        None => reader.read(range.clone(), size)?,
+    };
+    match keys {
+        None if encrypted => return Err(Error::unsupported("it is encrypted; give its keys with --key-file")),
+        _ if encrypted => {}
+        _ => check_schema_limits(&end)?,
+    }
+    let cipher = keys.and_then(|keys| FileCipher::new(keys, &end, encrypted));
+    let mut decoder = ParquetMetaDataPushDecoder::try_new(size)?
+        .with_page_index_policy(parquet::file::metadata::PageIndexPolicy::Skip)
+        .with_file_decryption_properties(cipher.as_ref().map(FileCipher::properties));
+    decoder.push_range(range, end)?;
+    match decoder.try_decode() {
+        Ok(DecodeResult::Data(metadata)) => Ok(Footer { metadata, cipher }),
+        Ok(_) => Err(no_footer()),
+        Err(error) if cipher.is_some() => Err(Error::unsupported(format_args!(
+            "the keys in --key-file do not open it ({}); keys that a KMS wraps are not supported",
+            Error::from(error).cause()
+        ))),
+        Err(error) => Err(Error::corrupt(format_args!("its footer is damaged: {}", Error::from(error).cause()))),
+    }
+}
+
+/// The crate builds the schema by recursion, and a stack overflow cannot be caught.
+fn check_schema_limits(footer: &[u8]) -> Result<()> {
+    const SCHEMA: i16 = 2;
+    const CHILDREN: i16 = 5;
+    let mut verdict = Err(Error::corrupt("its footer is damaged: the schema cannot be read"));
+    Thrift { rest: footer }.fields(|thrift, field| {
+        if field.id != SCHEMA {
+            return thrift.skip(field);
+        }
+        let (elements, _) = thrift.list()?;
+        // How many children each open group still expects.
+        let mut open: Vec<usize> = Vec::new();
+        let mut leaves = 0;
+        for _ in 0..elements {
+            let mut children = 0;
+            thrift.fields(|thrift, field| if field.id == CHILDREN { thrift.size().map(|count| children = count) } else { thrift.skip(field) })?;
+            while open.pop_if(|expected| *expected == 0).is_some() {}
+            if let Some(expected) = open.last_mut() {
+                *expected -= 1;
+            }
+            match children {
+                0 => leaves += 1,
+                _ if children < elements => open.push(children),
+                _ => return None,
+            }
+            if open.len() > MAX_DEPTH || leaves > MAX_COLUMNS {
+                let limits = format!("its schema is over the limit of {MAX_COLUMNS} columns or {MAX_DEPTH} levels of nesting");
+                verdict = Err(Error::corrupt(limits));
+                return None;
+            }
+        }
+        verdict = Ok(());
+        None
+    });
+    verdict
+}

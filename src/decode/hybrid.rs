@@ -1,0 +1,185 @@
+//! Parquet's hybrid of run-length encoding and bit packing, which holds levels and dictionary indices.
+//!
+//! It is decoded a batch at a time and never for a whole page: a few bytes can stand for billions
+//! of values, and skipping ahead costs only the headers of the runs.
+
+use std::ops::Range;
+
+use super::thrift::Thrift;
+use crate::report::{Error, Result};
+
+/// A position in a stream. The bytes stay with the page, which pads them, and are passed to each call.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Hybrid {
+    next_run: usize,
+    end: usize,
+    width: usize,
+    /// Values left in the current run.
+    left: usize,
+    run: Run,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Run {
+    Repeat(u32),
+    Packed { bit: usize },
+}
+
+impl Default for Run {
+    fn default() -> Self {
+        Self::Repeat(0)
+    }
+}
+
+impl Hybrid {
+    pub fn new(bytes: Range<usize>, width: usize) -> Result<Self> {
+        if width > 32 {
+            return Err(Error::corrupt(format_args!("a page claims indices of {width} bits")));
+        }
+        Ok(Self { next_run: bytes.start, end: bytes.end, width, ..Self::default() })
+    }
+
+    /// Values that are packed with no run header.
+    pub fn packed(bytes: Range<usize>, width: usize) -> Self {
+        Self { next_run: bytes.end, end: bytes.end, width, left: bytes.len() * 8 / width, run: Run::Packed { bit: bytes.start * 8 } }
+    }
+
+    /// A stream of one value, with no end.
+    pub fn constant(value: u32) -> Self {
+        Self { left: usize::MAX, run: Run::Repeat(value), ..Self::default() }
+    }
+
+    #[inline]
+    fn ensure_run(&mut self, bytes: &[u8]) -> Result<()> {
+        while self.left == 0 {
+            self.start_run(bytes).ok_or_else(|| Error::corrupt("a page has fewer levels or indices than it claims"))?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn start_run(&mut self, bytes: &[u8]) -> Option<()> {
+        let mut stream = Thrift { rest: bytes.get(self.next_run..self.end)? };
+        let header = u32::try_from(stream.varint()?).ok()?;
+        let (count, start) = ((header >> 1) as usize, self.end - stream.rest.len());
+        if header & 1 == 0 {
+            let value = stream.bytes(self.width.div_ceil(8))?;
+            self.run = Run::Repeat(value.iter().rev().fold(0, |sum, byte| sum << 8 | u32::from(*byte)));
+            (self.left, self.next_run) = (count, start + value.len());
+        } else {
+            // Some writers leave out the padding of the last group.
+            let len = (count * self.width).min(stream.rest.len());
+            self.run = Run::Packed { bit: start * 8 };
+            self.left = if len == count * self.width { count * 8 } else { len * 8 / self.width };
+            self.next_run = start + len;
+        }
+        Some(())
+    }
+
+    /// Consumes `count` values if they all repeat `value` in the current run.
+    #[inline]
+    pub fn take_repeats(&mut self, bytes: &[u8], value: u32, count: usize) -> Result<bool> {
+        self.ensure_run(bytes)?;
+        let repeats = matches!(self.run, Run::Repeat(repeated) if repeated == value) && self.left >= count;
+        if repeats {
+            self.left -= count;
+        }
+        Ok(repeats)
+    }
+
+    pub fn read(&mut self, bytes: &[u8], mut out: &mut [u32]) -> Result<()> {
+        while !out.is_empty() {
+            self.ensure_run(bytes)?;
+            let (filled, rest) = out.split_at_mut(self.left.min(out.len()));
+            match &mut self.run {
+                Run::Repeat(value) => filled.fill(*value),
+                Run::Packed { bit } => {
+                    unpack(bytes, *bit, self.width, filled);
+                    *bit += filled.len() * self.width;
+                }
+            }
+            self.left -= filled.len();
+            out = rest;
+        }
+        Ok(())
+    }
+
+    pub fn skip(&mut self, bytes: &[u8], mut count: usize) -> Result<()> {
+        while count > 0 {
+            self.ensure_run(bytes)?;
+            let skipped = self.left.min(count);
+            if let Run::Packed { bit } = &mut self.run {
+                *bit += skipped * self.width;
+            }
+            self.left -= skipped;
+            count -= skipped;
+        }
+        Ok(())
+    }
+
+    /// Skips `count` values, and tells how many of them equal `value`.
+    pub fn skip_counting(&mut self, bytes: &[u8], mut count: usize, value: u32) -> Result<usize> {
+        let mut matches = 0;
+        let mut unpacked = [0; 512];
+        while count > 0 {
+            self.ensure_run(bytes)?;
+            let mut skipped = self.left.min(count);
+            match self.run {
+                Run::Repeat(repeated) => matches += skipped * usize::from(repeated == value),
+                Run::Packed { bit } if self.width == 1 && value <= 1 => {
+                    let word = |at: usize| (load(bytes, at) & ((1 << (bit + skipped - at).min(56)) - 1)).count_ones() as usize;
+                    let ones: usize = (bit..bit + skipped).step_by(56).map(word).sum();
+                    matches += if value == 1 { ones } else { skipped - ones };
+                }
+                Run::Packed { bit } => {
+                    skipped = skipped.min(unpacked.len());
+                    unpack(bytes, bit, self.width, &mut unpacked[..skipped]);
+                    matches += unpacked[..skipped].iter().filter(|level| **level == value).count();
+                }
+            }
+            self.skip(bytes, skipped)?;
+            count -= skipped;
+        }
+        Ok(matches)
+    }
+}
+
+/// At least 57 bits, from `bit` on.
+#[inline(always)]
+fn load(bytes: &[u8], bit: usize) -> u64 {
+    let word: [u8; 8] = bytes[bit / 8..][..8].try_into().expect("the slice has 8 bytes");
+    u64::from_le_bytes(word) >> (bit % 8)
+}
+
+fn unpack(bytes: &[u8], mut bit: usize, width: usize, out: &mut [u32]) {
+    let mask = (1_u64 << width) - 1;
+    let mut done = 0;
+    while done < out.len() {
+        if bit.is_multiple_of(8) && out.len() - done >= 8 {
+            let (groups, _) = out[done..].as_chunks_mut::<8>();
+            macro_rules! by_width {
+                ($($width:literal)*) => {
+                    match width {
+                        $($width => unpack_groups::<$width>(&bytes[bit / 8..], groups),)*
+                        _ => groups.as_flattened_mut().fill(0),
+                    }
+                };
+            }
+            by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
+            done += groups.len() * 8;
+            bit += groups.len() * 8 * width;
+        } else {
+            out[done] = (load(bytes, bit) & mask) as u32;
+            done += 1;
+            bit += width;
+        }
+    }
+}
+
+/// With the width a constant, every offset and shift is one too.
+fn unpack_groups<const WIDTH: usize>(bytes: &[u8], groups: &mut [[u32; 8]]) {
+    for (group, values) in groups.iter_mut().enumerate() {
+        let packed = &bytes[group * WIDTH..][..WIDTH + 8];
+        *values = std::array::from_fn(|position| (load(packed, position * WIDTH) & ((1 << WIDTH) - 1)) as u32);
+    }
+}

@@ -1,0 +1,26 @@
+//! Batches of values to text and to text lengths, by one set of spelling rules.
+//!
+//! Rows are made a block at a time and a column at a time, so a type is dispatched on once for
+//! hundreds of cells. Measuring runs the same code with a sink that only counts.
+
+mod column;
+mod compact;
+mod dialect;
+mod digits;
+mod elaborate;
+mod escape;
+mod leaf;
+mod nested;
+mod rows;
+mod sink;
+mod temporal;
+mod variant;
+
+pub use dialect::{Dialect, Format, Spelling, TextOptions};
+pub use elaborate::plain_text;
+pub use rows::{FieldSource, Renderer, RowPlan};
+
+use crate::report::{Error, Result};
+
+/// Told of each value that has no text. If it returns `Ok`, the value becomes null.
+pub type OnFault<'a> = &'a dyn Fn(Error) -> Result<()>;

@@ -1,0 +1,177 @@
+//! One program's reading of a view. It reads ahead for as long as the program keeps going.
+
+use std::collections::VecDeque;
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::job::TextKey;
+use super::layout::Spot;
+use super::sweep::{Sweep, Task};
+use super::{Purpose, RunId, View};
+use crate::report::Result;
+use crate::work::Cancel;
+
+/// The kernel's own read-ahead may come out of order by this much.
+const REORDERING: u64 = 2 << 20;
+/// A program that has read less in a row may be `head`, and gets no read-ahead.
+const STREAK_TO_READ_AHEAD: usize = 48 << 10;
+/// After this much in a row, text that was read leaves the cache, and its buffers are reused while warm.
+const STREAK_TO_DROP_BEHIND: usize = 8 << 20;
+/// An offset this far past what is measured is reached sooner by measuring than by rendering.
+const FAR_AHEAD: u64 = 64 << 20;
+
+pub struct Reader {
+    view: Arc<View>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    next_offset: u64,
+    streak: usize,
+    sweep: Option<Arc<Sweep>>,
+    /// The last run that was read from.
+    position: RunId,
+    /// The last pieces read, oldest first.
+    behind: VecDeque<TextKey>,
+}
+
+impl Reader {
+    pub fn new(view: Arc<View>) -> Self {
+        view.readers.fetch_add(1, Relaxed);
+        Self { view, state: Mutex::default() }
+    }
+
+    pub fn view(&self) -> &Arc<View> {
+        &self.view
+    }
+
+    /// The text from `offset` on: `len` bytes, or all that is left.
+    pub fn read(&self, offset: u64, len: usize, cancel: &Cancel) -> Result<Vec<Bytes>> {
+        self.gather(offset, len, Some(cancel)).map(Option::unwrap_or_default)
+    }
+
+    /// The same, unless it would have to wait.
+    pub fn try_read(&self, offset: u64, len: usize) -> Option<Vec<Bytes>> {
+        self.gather(offset, len, None).ok()?
+    }
+
+    /// Waits until the text is known to reach past `offset`, or its size is known.
+    pub fn look_past(&self, offset: u64, cancel: &Cancel) -> Result<()> {
+        if self.can_see_past(offset) { Ok(()) } else { self.text_at(offset, Some(cancel)).map(drop) }
+    }
+
+    pub fn can_see_past(&self, offset: u64) -> bool {
+        self.view.known_len() > offset || self.view.size().is_some()
+    }
+
+    /// Writes the text from `offset` to its end, and gives where that is.
+    pub fn copy_to(&self, mut offset: u64, out: &mut impl Write, cancel: &Cancel) -> Result<u64> {
+        self.note_read(offset, STREAK_TO_READ_AHEAD * 4);
+        while let Some(text) = self.text_at(offset, Some(cancel))?.filter(|text| !text.is_empty()) {
+            self.note_read(offset, text.len());
+            out.write_all(&text)?;
+            offset += text.len() as u64;
+        }
+        Ok(offset)
+    }
+
+    fn gather(&self, offset: u64, len: usize, wait: Option<&Cancel>) -> Result<Option<Vec<Bytes>>> {
+        self.note_read(offset, 0);
+        let (mut pieces, mut gathered) = (Vec::with_capacity(2), 0);
+        while gathered < len {
+            let Some(mut text) = self.text_at(offset + gathered as u64, wait)? else { return Ok(None) };
+            if text.is_empty() {
+                break;
+            }
+            text.truncate(len - gathered);
+            gathered += text.len();
+            pieces.push(text);
+        }
+        self.note_read(offset, gathered);
+        Ok(Some(pieces))
+    }
+
+    fn note_read(&self, offset: u64, len: usize) {
+        let mut state = self.state.lock();
+        let end = offset + len as u64;
+        if offset.abs_diff(state.next_offset) > REORDERING {
+            state.sweep.take().inspect(|sweep| sweep.stop());
+            (state.streak, state.next_offset, state.position) = (0, offset, RunId::default());
+        }
+        // Only text that follows on counts, so that hopping about in a small view earns nothing.
+        if offset <= state.next_offset + STREAK_TO_READ_AHEAD as u64 * 8 {
+            state.streak += end.saturating_sub(state.next_offset.max(offset)) as usize;
+        }
+        state.next_offset = state.next_offset.max(end);
+    }
+
+    /// Tells the sweep where the reader is. True if it is reading on and on.
+    fn arrive(&self, position: RunId) -> bool {
+        let mut state = self.state.lock();
+        let streak = state.streak;
+        state.position = state.position.max(position);
+        if streak >= STREAK_TO_READ_AHEAD {
+            let position = state.position;
+            state.sweep.get_or_insert_with(|| Sweep::new(self.view.clone(), Task::ReadAhead)).follow(position, streak);
+        }
+        state.sweep.is_some()
+    }
+
+    fn drop_behind(&self, key: TextKey) {
+        let mut state = self.state.lock();
+        if !state.behind.contains(&key) {
+            state.behind.push_back(key);
+        }
+        let is_lone_scan = state.streak >= STREAK_TO_DROP_BEHIND && self.view.readers.load(Relaxed) == 1;
+        let passed = (state.behind.len() > 2).then(|| state.behind.pop_front()).flatten();
+        drop(state);
+        if let Some(passed) = passed.filter(|_| is_lone_scan) {
+            self.view.engine.text.remove(&passed);
+        }
+    }
+
+    /// Some text from `offset` on, which is empty only at the end. `None` if that takes a wait that is not allowed.
+    fn text_at(&self, offset: u64, wait: Option<&Cancel>) -> Result<Option<Bytes>> {
+        let view = &self.view;
+        loop {
+            let (id, start) = match view.locate(offset) {
+                Spot::Header => return Ok(Some(view.header.slice(offset as usize..))),
+                Spot::End => return Ok(Some(Bytes::new())),
+                Spot::Run(id, start) => (id, start),
+                Spot::Unopened(file) => {
+                    self.arrive(RunId { file, run: 0 });
+                    let Some(cancel) = wait else { return Ok(None) };
+                    cancel.check()?;
+                    view.open_file(file)?;
+                    continue;
+                }
+            };
+            let (scanning, piece) = (self.arrive(id), view.piece(id, offset - start));
+            let text = match (view.cached_text(&piece), wait) {
+                (Some(text), _) => text,
+                (None, None) => return Ok(None),
+                (None, Some(cancel)) if offset - start > FAR_AHEAD && view.run_len(id).is_none() => {
+                    view.measure(Purpose::SizeOnly, cancel)?;
+                    continue;
+                }
+                (None, Some(cancel)) => cancel.check().and_then(|()| view.text(&piece, scanning))?,
+            };
+            self.drop_behind(piece.key);
+            if let Some(within) = usize::try_from(offset - start - piece.offset).ok().filter(|within| *within < text.bytes.len()) {
+                return Ok(Some(text.bytes.slice(within..)));
+            }
+        }
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.state.get_mut().sweep.take().inspect(|sweep| sweep.stop());
+        self.view.readers.fetch_sub(1, Relaxed);
+    }
+}
