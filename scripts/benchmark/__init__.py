@@ -1,0 +1,1 @@
+"""Times parquetfs beside DuckDB, Polars and ClickHouse. Run it through `scripts/bench`."""

@@ -1,0 +1,1 @@
+"""The datasets that the benchmark reads, made from seeds."""
