@@ -61,11 +61,11 @@ require_rust() {
     install_packages build-essential
 }
 
-# Sets BINARY to the argument, or with none to a fresh release build.
+# Sets BINARY to the program that PARQUETFS names, or else to a fresh release build.
 choose_binary() {
-    if [[ -n ${1:-} ]]; then
-        [[ -x $1 ]] || die "$1 is not a program"
-        BINARY=$(realpath "$1")
+    if [[ -n ${PARQUETFS:-} ]]; then
+        [[ -x $PARQUETFS ]] || die "$PARQUETFS is not a program"
+        BINARY=$(realpath "$PARQUETFS")
     else
         require_rust
         say "Building parquetfs"

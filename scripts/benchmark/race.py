@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from benchmark.results import US, Comparison
 
@@ -56,4 +57,4 @@ def _left_out_on_failure(rival: Rival, row: Comparison) -> Iterator[None]:
         yield
     except Exception as error:  # The engines share no narrower type.
         row.seconds.pop(rival.name, None)
-        row.left_out[rival.name] = str(error).partition("\n")[0]
+        row.left_out[rival.name] = str(error).partition("\n")[0].replace(str(Path.home()), "~")

@@ -22,6 +22,9 @@ def check_text(path: Path, job: Export, *, every_column: bool = True) -> None:
     if job.format is Format.TSV:
         # TSV has one spelling for null and the empty string.
         expected = expected.with_columns(polars.selectors.string().replace("", None))
+    if job.format is Format.JSONL:
+        # A JSON parser takes a decimal for a double, which tells apart any two of up to 15 digits.
+        expected = expected.with_columns(polars.selectors.decimal().cast(polars.String).cast(polars.Float64))
     expected = expected if every_column else _plainest_column(expected)
     _compare(_parse(path, job, names, expected.collect_schema()), expected, job)
 

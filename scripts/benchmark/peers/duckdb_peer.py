@@ -15,7 +15,9 @@ _FORMAT_OPTIONS = {
 
 
 def connect() -> duckdb.DuckDBPyConnection:
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False, "enable_external_file_cache": False})
+    """It never downloads an extension. Where httpfs or delta is not installed, DuckDB is left out of that row."""
+    switched_off = ["autoinstall_known_extensions", "autoload_known_extensions", "enable_external_file_cache"]
+    connection = duckdb.connect(config=dict.fromkeys(switched_off, False))
     connection.execute("SET enable_progress_bar = false")
     return connection
 
@@ -32,7 +34,10 @@ class DuckDB:
         source = job.source
         if source.s3 and source.s3 != self._s3:
             self._sign_in(source.s3)
-        reader = "delta_scan" if source.layout is Layout.DELTA else "read_parquet"
+        reader = "read_parquet"
+        if source.layout is Layout.DELTA:
+            self._connection.execute("LOAD delta")
+            reader = "delta_scan"
         query = job.select_from(f"{reader}('{source.glob}')", to_json="to_json")
         options = _FORMAT_OPTIONS[job.format] + (", HEADER false" if job.column else "")
         self._connection.execute(f"COPY ({query}) TO '{destination}' ({options}, USE_TMP_FILE false)")
