@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import Enum, StrEnum
 
+from benchmark.machine import CORES
+
 
 class Layout(Enum):
     FILE = "one file"
@@ -38,6 +40,11 @@ class Source:
     def is_ordered(self) -> bool:
         """A Delta table's files have no order that the engines share."""
         return self.layout is not Layout.DELTA
+
+    @property
+    def s3_concurrency(self) -> int:
+        """By default a peer sends about one request a core, and spends most of its time waiting for replies."""
+        return max(CORES, 8 if self.layout is Layout.FILE else 64)
 
     @property
     def glob(self) -> str:

@@ -10,6 +10,7 @@ from benchmark.job import Export, Format, Layout, Source
 _SETTINGS = {
     "input_format_parquet_preserve_order": "1",
     "use_parquet_metadata_cache": "0",
+    "use_page_cache_for_object_storage": "0",
     "format_csv_null_representation": "''",
     "format_tsv_null_representation": "''",
     "output_format_json_quote_64bit_integers": "0",
@@ -41,8 +42,11 @@ class ClickHouse:
         # It reads several files at once, and no setting keeps those in order.
         if job.source.layout in (Layout.FLAT, Layout.HIVE):
             table += " ORDER BY _path, _row_number"
+        query = job.select_from(table, to_json="toJSONString")
+        if job.source.s3:
+            query += f" SETTINGS max_threads = {job.source.s3_concurrency}, max_download_threads = 32"
         text_format = _FORMATS[job.format] + ("WithNames" if job.has_header else "")
-        self._write(job.select_from(table, to_json="toJSONString"), destination, text_format)
+        self._write(query, destination, text_format)
 
     def convert(self, csv: Path, parquet: Path) -> None:
         self._write(f"SELECT * FROM file('{csv}', 'CSVWithNames')", parquet, "Parquet")

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import duckdb
 
 from benchmark.job import Export, Format, Layout, S3Access
+from benchmark.machine import CORES
 
 _FORMAT_OPTIONS = {
     Format.CSV: "FORMAT csv",
@@ -29,11 +30,13 @@ class DuckDB:
     def __init__(self) -> None:
         self._connection = connect()
         self._s3: S3Access | None = None
+        self._threads = 0
 
     def export(self, job: Export, destination: Path) -> None:
         source = job.source
         if source.s3 and source.s3 != self._s3:
             self._sign_in(source.s3)
+        self._use_threads(source.s3_concurrency if source.s3 else CORES)
         reader = "read_parquet"
         if source.layout is Layout.DELTA:
             self._connection.execute("LOAD delta")
@@ -43,7 +46,14 @@ class DuckDB:
         self._connection.execute(f"COPY ({query}) TO '{destination}' ({options}, USE_TMP_FILE false)")
 
     def convert(self, csv: Path, parquet: Path) -> None:
+        self._use_threads(CORES)
         self._connection.execute(f"COPY (FROM read_csv('{csv}')) TO '{parquet}' (FORMAT parquet, COMPRESSION snappy)")
+
+    def _use_threads(self, count: int) -> None:
+        """Only on a change, so that the warm-up pays for starting them."""
+        if count != self._threads:
+            self._connection.execute(f"SET threads = {count}")
+            self._threads = count
 
     def _sign_in(self, s3: S3Access) -> None:
         self._connection.execute("LOAD httpfs")

@@ -1,10 +1,17 @@
 """Polars' streaming engine, whose sinks keep row order by default."""
 
+import os
 from pathlib import Path
 
 import polars
 
 from benchmark.job import Export, Format, Layout, Source
+
+_CONCURRENCY_VARIABLES = (
+    "POLARS_MAX_CONCURRENT_SCANS",
+    "POLARS_NUM_READERS_PRE_INIT",
+    "POLARS_ROW_GROUP_PREFETCH_SIZE",
+)
 
 
 def scan(source: Source) -> polars.LazyFrame:
@@ -29,11 +36,21 @@ def _as_json(name: str) -> polars.Expr:
     return wrapped.str.strip_prefix('{"v":').str.strip_suffix("}").alias(name)
 
 
+def _tune_for(source: Source) -> None:
+    """Polars reads these variables at each query, and has no other way to set them."""
+    for name in _CONCURRENCY_VARIABLES:
+        if source.s3:
+            os.environ[name] = str(source.s3_concurrency)
+        else:
+            os.environ.pop(name, None)
+
+
 class Polars:
     name = "Polars"
     version = polars.__version__
 
     def export(self, job: Export, destination: Path) -> None:
+        _tune_for(job.source)
         rows = rows_of(job)
         if job.json_columns:
             rows = rows.with_columns(map(_as_json, job.json_columns))
