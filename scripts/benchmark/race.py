@@ -56,5 +56,8 @@ def _left_out_on_failure(rival: Rival, row: Comparison) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # The engines share no narrower type.
+        # DuckDB turns Ctrl-C into this error.
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
         row.seconds.pop(rival.name, None)
         row.left_out[rival.name] = str(error).partition("\n")[0].replace(str(Path.home()), "~")
