@@ -4,6 +4,8 @@
 
 pub mod report;
 
+pub mod units;
+
 pub mod work;
 
 pub mod cache;
