@@ -15,7 +15,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 pub use local::{LocalStore, is_open_for_writing};
-pub use remote::RemoteOptions;
+pub use remote::{Environment, RemoteOptions};
 use url::Url;
 
 use crate::cache::{Budget, DiskCache, Fingerprint};
@@ -91,6 +91,9 @@ pub trait Store: Send + Sync {
 
     /// Makes an empty directory that listings show.
     fn make_directory(&self, path: &Path) -> Result<()>;
+
+    /// Waits until all that was read so far is in the disk cache. Call it before the process exits.
+    fn flush(&self) {}
 }
 
 /// Reads one version of one file. Once that version is gone, reads are [`Kind::Stale`].

@@ -1,12 +1,33 @@
 //! Object stores and web servers.
+//!
+//! `bucket` and `web` say what to ask for, `transport` carries every request, and `downloads`
+//! sees to it that no byte is asked for twice. No secret gets into an error or a fingerprint.
 
-use super::{Location, Surroundings};
+mod bucket;
+mod downloads;
+mod extents;
+mod fault;
+mod options;
+mod transport;
+mod web;
+
+pub use options::{Environment, RemoteOptions};
+
+use super::{Location, Surroundings, url_scheme};
 use crate::report::{Error, Result};
+use bucket::Cloud;
 
-#[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Object stores")]
-pub struct RemoteOptions {}
-
-pub fn open(_url: &str, _options: &RemoteOptions, _surroundings: &Surroundings) -> Result<Location> {
-    Err(Error::unsupported("only local sources are supported"))
+pub fn open(url: &str, options: &RemoteOptions, surroundings: &Surroundings) -> Result<Location> {
+    let scheme = url_scheme(url).unwrap_or_default().to_ascii_lowercase();
+    let cloud = match scheme.as_str() {
+        "http" | "https" => return web::open(url, options, surroundings),
+        "s3" | "s3a" => Cloud::Amazon,
+        "gs" | "gcs" => Cloud::Google,
+        "az" | "abfs" | "abfss" => Cloud::Azure,
+        _ => {
+            let known = "s3://, gs://, az://, abfss://, https://, http:// or file://";
+            return Err(Error::invalid(format_args!("{scheme}:// is not a known kind of store; use {known}")));
+        }
+    };
+    bucket::open(cloud, url, options, surroundings)
 }
