@@ -5,7 +5,6 @@
 
 mod bucket;
 mod downloads;
-mod extents;
 mod fault;
 mod options;
 mod transport;

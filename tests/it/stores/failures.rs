@@ -9,7 +9,7 @@ use parquetfs::store::{IfExists, RemoteOptions};
 use parquetfs::work::Cancel;
 
 use super::s3::{KEY_ID, S3Server, SECRET};
-use super::server::Fault;
+use super::server::{Fault, Seen};
 use super::{Opened, error_of, isolated, noise};
 
 #[track_caller]
@@ -22,7 +22,7 @@ pub fn passing_faults() -> [Fault; 5] {
     [Fault::error(503, "SlowDown"), Fault::error(429, ""), Fault::Reset, Fault::LoseReply, Fault::CutShort]
 }
 
-/// Lists and reads `file`, in three requests.
+/// Lists the bucket and reads its first file.
 fn browse(opened: &Opened) -> Result<Vec<u8>> {
     opened.read_all(&opened.store.list(Path::new(""), &Cancel::default())?.files[0])
 }
@@ -132,6 +132,7 @@ fn secrets_on_the_command_line_are_refused_and_not_repeated() {
         ("s3://lake", "secret_access_key", "AWS_SECRET_ACCESS_KEY"),
         ("s3://lake", "TOKEN", "AWS_SESSION_TOKEN"),
         ("s3://lake", "sse_customer_key_base64", "AWS_SSE_CUSTOMER_KEY_BASE64"),
+        ("s3://lake", "role_arn", "no effect"),
         ("s3://lake", "misspelt", "not a setting"),
         ("gs://lake", "service_account_key", "GOOGLE_SERVICE_ACCOUNT_KEY"),
         ("az://lake", "sas_token", "AZURE_STORAGE_SAS_KEY"),
@@ -173,7 +174,7 @@ fn a_failed_upload_is_aborted() {
     let server = S3Server::start();
     server.inject(|seen| seen.asks("partNumber=2").then(|| Fault::error(500, "InternalError")));
     assert_eq!(publish(&server, "file", &noise(2500, 1)).unwrap_err().kind(), Kind::Unavailable);
-    let completes = |seen: &super::server::Seen| seen.method == Method::POST && seen.asks("uploadId");
+    let completes = |seen: &Seen| seen.method == Method::POST && seen.asks("uploadId");
     server.inject(move |seen| completes(seen).then(|| Fault::error(200, "InternalError")));
     assert_eq!(publish(&server, "file", &noise(2500, 1)).unwrap_err().kind(), Kind::Unavailable);
     assert_eq!((server.get("file"), server.unfinished_uploads()), (None, 0));

@@ -6,10 +6,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Deref;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use object_store::aws::AmazonS3Builder;
+use object_store::signer::Signer;
 use parking_lot::Mutex;
 use parquetfs::store::RemoteOptions;
 use s3s::auth::SimpleAuth;
@@ -56,6 +58,15 @@ impl S3Server {
 
     pub fn unfinished_uploads(&self) -> usize {
         self.lake.0.lock().uploads.len()
+    }
+
+    /// A URL that permits GET, and so not HEAD.
+    pub fn presign(&self, key: &str) -> String {
+        let client = AmazonS3Builder::new().with_endpoint(&self.url).with_bucket_name("lake");
+        let client = client.with_access_key_id(KEY_ID).with_secret_access_key(SECRET).build().unwrap();
+        let key = object_store::path::Path::parse(key).unwrap();
+        let url = client.signed_url(http::Method::GET, &key, Duration::from_secs(3600));
+        futures::executor::block_on(url).unwrap().into()
     }
 
     fn variables(&self) -> [(&str, &str); 3] {

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use parquetfs::report::Kind;
+use parquetfs::store::RemoteOptions;
 use parquetfs::work::Cancel;
 
 use super::server::Fault;
@@ -74,7 +75,7 @@ fn a_login_and_a_signature_are_sent_and_never_shown() {
     assert_eq!(open(&server, "file?id=1&X-Amz-Signature=renewed").file("file").version, file.version);
     assert_ne!(open(&server, "file?id=2").file("file").version, file.version);
 
-    let impatient = Opened::new(&url, &parquetfs::store::RemoteOptions { retries: 0, ..isolated(&[]) });
+    let impatient = Opened::new(&url, &RemoteOptions { retries: 0, ..isolated(&[]) });
     for (fault, kind) in [(Fault::Reply(403, url.clone()), Kind::Denied), (Fault::Reset, Kind::Unavailable)] {
         server.inject(move |_| Some(fault.clone()));
         let error = impatient.read_all(&file).unwrap_err();

@@ -64,6 +64,11 @@ impl Settings {
     }
 
     async fn amazon(address: &Address, options: &RemoteOptions) -> Result<Self> {
+        let given = options.parsed_store_options::<AmazonS3ConfigKey>()?;
+        if let Some((key, _)) = given.iter().find(|(key, _)| is_about_credentials(key)) {
+            let cause = format!("--store-option {} would have no effect", key.as_ref());
+            return Err(Error::invalid(cause).and("credentials are set up in the AWS variables and files"));
+        }
         let mut settings = Self::given::<AmazonS3ConfigKey>("AWS_", options)?;
         settings.set("region", options.region.as_deref());
         settings.set("request_payer", options.requester_pays.then_some("true"));
@@ -136,6 +141,11 @@ impl Settings {
         let pairs = self.values.iter().filter_map(|(name, value)| Some((name.parse().ok()?, value.clone())));
         pairs.fold(builder, |builder, (key, value)| set(builder, key, value))
     }
+}
+
+/// Settings of the client's own search for credentials, which the SDK's replaces.
+fn is_about_credentials(key: &AmazonS3ConfigKey) -> bool {
+    ["role_", "container_", "web_identity", "metadata_", "imds", "_sts"].iter().any(|part| key.as_ref().contains(part))
 }
 
 fn endpoint_name(cloud: Cloud) -> &'static str {
