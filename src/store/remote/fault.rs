@@ -113,7 +113,10 @@ impl Refusal {
 
     fn may_pass(&self) -> bool {
         matches!(self.status.as_u16(), 408 | 429 | 500 | 502..=599)
-            || matches!(self.code.as_str(), "RequestTimeout" | "ConditionalRequestConflict" | "OperationAborted")
+            || matches!(
+                self.code.as_str(),
+                "InternalError" | "SlowDown" | "RequestTimeout" | "ConditionalRequestConflict" | "OperationAborted"
+            )
     }
 
     fn to_error(&self) -> Error {

@@ -118,6 +118,10 @@ impl Connection {
             true => Bytes::new(),
             false => body.collect(content_length(&head.headers).unwrap_or(0)).await?,
         };
+        // S3 sends the status of a slow write before it knows the outcome.
+        if uploads && bytes.trim_ascii_end().ends_with(b"</Error>") {
+            return Err(Fault::refused(head.status, &head.headers, &bytes));
+        }
         Ok(Response::from_parts(head, bytes))
     }
 }

@@ -25,6 +25,8 @@ use crate::store::remote::fault::{Fault, causes};
 const RENEW_AHEAD: Duration = Duration::from_secs(5 * 60);
 /// Keys that name no expiry are looked up again this often, since their file may be rewritten.
 const LOOK_AGAIN: Duration = Duration::from_secs(15 * 60);
+/// Requests that queued behind a failed lookup get its error, rather than each waiting for its own.
+const FAILURE_SHARED: Duration = Duration::from_secs(1);
 const LONGEST_LOOKUP: Duration = Duration::from_secs(30);
 
 pub enum Credentials {
@@ -100,8 +102,9 @@ struct Renewing {
     held: tokio::sync::Mutex<Option<Held>>,
 }
 
+#[derive(Clone)]
 struct Held {
-    keys: Arc<AwsCredential>,
+    keys: Result<Arc<AwsCredential>>,
     expiry: Option<SystemTime>,
     renew_at: SystemTime,
 }
@@ -112,24 +115,29 @@ impl CredentialProvider for Renewing {
 
     async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
         let mut held = self.held.lock().await;
-        if let Some(held) = held.as_ref().filter(|held| SystemTime::now() < held.renew_at) {
-            return Ok(held.keys.clone());
-        }
-        let (keys, expiry) = match (self.look_up().await, held.take()) {
-            (Ok(fresh), _) => fresh,
-            (Err(_), Some(old)) if old.expiry.is_none_or(|expiry| SystemTime::now() < expiry) => (old.keys, old.expiry),
-            (Err(error), _) => {
-                return Err(object_store::Error::Generic { store: "S3", source: Box::new(Fault::Lasting(error)) });
-            }
+        let current = match held.clone() {
+            Some(current) if SystemTime::now() < current.renew_at => current,
+            old => held.insert(self.renew(old).await).clone(),
         };
-        let now = SystemTime::now();
-        let life = expiry.map(|expiry| expiry.duration_since(now).unwrap_or_default());
-        let renew_at = now + life.map_or(LOOK_AGAIN, |life| life - RENEW_AHEAD.min(life / 2));
-        Ok(held.insert(Held { keys, expiry, renew_at }).keys.clone())
+        let carry = |error| object_store::Error::Generic { store: "S3", source: Box::new(Fault::Lasting(error)) };
+        current.keys.map_err(carry)
     }
 }
 
 impl Renewing {
+    async fn renew(&self, old: Option<Held>) -> Held {
+        let found = self.look_up().await;
+        let now = SystemTime::now();
+        let still_valid = |old: &Held| old.keys.is_ok() && old.expiry.is_none_or(|expiry| now < expiry);
+        let (keys, expiry) = match (found, old.filter(still_valid)) {
+            (Ok((keys, expiry)), _) => (Ok(keys), expiry),
+            (Err(_), Some(old)) => (old.keys, old.expiry),
+            (Err(error), None) => return Held { keys: Err(error), expiry: None, renew_at: now + FAILURE_SHARED },
+        };
+        let life = expiry.map(|expiry| expiry.duration_since(now).unwrap_or_default());
+        Held { keys, expiry, renew_at: now + life.map_or(LOOK_AGAIN, |life| life - RENEW_AHEAD.min(life / 2)) }
+    }
+
     async fn look_up(&self) -> Result<(Arc<AwsCredential>, Option<SystemTime>)> {
         // The SDK logs key ids, and whatever a `credential_process` prints.
         let lookup = async { self.source.provide_credentials().await }.with_subscriber(NoSubscriber::new());

@@ -79,9 +79,6 @@ impl Service {
             *reply.body_mut() = listing::mend(reply.body(), note).map_err(Fault::Lasting)?.into();
         } else if request.method() == Method::GET {
             report.counters.bytes_fetched.add(reply.body().len() as u64);
-        } else if completes && reply.body().ends_with(b"</Error>") {
-            // The status was sent before the server knew the outcome.
-            return Err(Fault::refused(reply.status(), reply.headers(), reply.body()));
         } else if request.method() == Method::PUT
             && reply.headers().get("x-ms-copy-status").is_some_and(|s| s != "success")
         {
