@@ -56,7 +56,13 @@ impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.file.write(bytes);
         self.closed |= written.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe);
-        written.map_err(|error| if error.kind() == io::ErrorKind::Interrupted { error } else { io::Error::other(Error::from(error).in_file("standard output")) })
+        written.map_err(|error| {
+            if error.kind() == io::ErrorKind::Interrupted {
+                error
+            } else {
+                io::Error::other(Error::from(error).in_file("standard output"))
+            }
+        })
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -68,7 +74,8 @@ impl CatCommand {
     pub fn run(mut self) -> Result<()> {
         logging::start(Destination::Terminal)?;
         // A footer comes last, so a pipe must be read to its end before any row.
-        let is_pipe = self.source.as_os_str() == "-" || self.source.metadata().is_ok_and(|source| !source.is_file() && !source.is_dir());
+        let is_pipe = self.source.as_os_str() == "-"
+            || self.source.metadata().is_ok_and(|source| !source.is_file() && !source.is_dir());
         let spooled = is_pipe.then(|| self.spool()).transpose()?;
         let is_remote = self.source.to_str().and_then(url_scheme).is_some();
         let source = self.read.open(&self.source, self.read.resources.surroundings(is_remote, Vec::new())?)?;
@@ -98,13 +105,26 @@ impl CatCommand {
     fn write_table(&self, source: &Source, out: &mut BufWriter<Output>) -> Result<()> {
         let (engine, cancel) = (&source.engine, Cancel::default());
         let monitor = self.follow.then(|| Monitor::new(engine.catalog.clone(), self.refresh.clone()));
-        let view_of = |snapshot: &Snapshot| Arc::new(View::new(engine, engine.catalog.description.clone(), &snapshot.files, snapshot.columns.clone(), self.format));
+        let view_of = |snapshot: &Snapshot| {
+            Arc::new(View::new(
+                engine,
+                engine.catalog.description.clone(),
+                &snapshot.files,
+                snapshot.columns.clone(),
+                self.format,
+            ))
+        };
         let table = Table::new(source.root.clone(), None);
         let mut snapshot = table.snapshot(Freshness::Any, &cancel)?;
         let mut view = view_of(&snapshot);
         let Some(monitor) = monitor.filter(Monitor::is_on) else {
             source.require_files()?;
-            for awaited in table.folders().iter().filter_map(|folder| folder.known()).flat_map(|directory| directory.awaited.clone()) {
+            for awaited in table
+                .folders()
+                .iter()
+                .filter_map(|folder| folder.known())
+                .flat_map(|directory| directory.awaited.clone())
+            {
                 tracing::warn!("{} is still being written, and is left out", awaited.path.display());
             }
             return Reader::new(view).copy_to(0, out, &cancel).map(drop);
@@ -123,7 +143,11 @@ impl CatCommand {
             }
             let longer = view_of(&snapshot);
             if !longer.extends(&view) {
-                return Err(Error::new(Kind::Stale, "the table has changed by more than new rows, so it cannot be followed").in_file(&engine.catalog.description));
+                return Err(Error::new(
+                    Kind::Stale,
+                    "the table has changed by more than new rows, so it cannot be followed",
+                )
+                .in_file(&engine.catalog.description));
             }
             longer.inherit(&view);
             // A file that turns out damaged must not leave half its rows behind.

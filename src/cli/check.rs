@@ -83,9 +83,19 @@ impl CheckCommand {
         let count = outcome.problems.len() as u64 + outcome.problems_not_listed;
         _ = match self.json {
             true => writeln!(out, "{:#}", serde_json::json!(outcome)),
-            false => outcome.problems.iter().try_for_each(|problem| writeln!(out, "{}", problem.failure.error)).and_then(|()| {
-                writeln!(out, "{} files, {} rows, {count} {}", outcome.files, outcome.rows, if count == 1 { "problem" } else { "problems" })
-            }),
+            false => {
+                outcome.problems.iter().try_for_each(|problem| writeln!(out, "{}", problem.failure.error)).and_then(
+                    |()| {
+                        writeln!(
+                            out,
+                            "{} files, {} rows, {count} {}",
+                            outcome.files,
+                            outcome.rows,
+                            if count == 1 { "problem" } else { "problems" }
+                        )
+                    },
+                )
+            }
         };
         ExitCode::from(u8::from(count > 0))
     }
@@ -103,13 +113,16 @@ impl CheckCommand {
         source.require_files()?;
         let mut outcome = Outcome { files: walk.files.len(), ..Outcome::default() };
 
-        let opened = work::try_map(&walk.files, catalog.store().concurrency(), |file| unless_passing(file.outline(&catalog.decoder)))?;
+        let opened = work::try_map(&walk.files, catalog.store().concurrency(), |file| {
+            unless_passing(file.outline(&catalog.decoder))
+        })?;
         let mut readable = Vec::new();
         for (file, outline) in walk.files.iter().zip(opened) {
             outline.map_or_else(|error| outcome.add(Trouble::Unreadable, error), |_| readable.push(file.clone()));
         }
         let snapshot = Snapshot::new(&source.root, readable, &cancel)?;
-        let description = Description::new(&source.root, String::new(), &snapshot, &source.engine.dialect.spelling(), &cancel)?;
+        let description =
+            Description::new(&source.root, String::new(), &snapshot, &source.engine.dialect.spelling(), &cancel)?;
         outcome.rows = description.rows;
         report_drift(&source, &description, &mut outcome);
         for (folder, directory) in &walk.folders {
@@ -128,20 +141,35 @@ impl CheckCommand {
         // Large files are read on all cores each, and small ones side by side.
         let is_small = snapshot.files.iter().all(|file| file.object.size < 4 << 20);
         let read_file = |file: &Arc<DataFile>| {
-            let view = Arc::new(View::new(engine, String::new(), std::slice::from_ref(file), snapshot.columns.clone(), Format::Tsv));
+            let view = Arc::new(View::new(
+                engine,
+                String::new(),
+                std::slice::from_ref(file),
+                snapshot.columns.clone(),
+                Format::Tsv,
+            ));
             let (done, measure) = (bar.position(), || view.measure(Purpose::SizeOnly, &cancel).map(drop));
             let result = match (self.quick, is_small) {
                 (true, _) => view.read_footers(),
                 (false, true) => measure(),
                 (false, false) => progress::watching(&bar, || done + view.progress().done_bytes, measure),
             };
-            if is_small { bar.inc(file.object.size) } else { bar.set_position(done + file.object.size) }
+            if is_small {
+                bar.inc(file.object.size)
+            } else {
+                bar.set_position(done + file.object.size)
+            }
             unless_passing(result)
         };
-        let results = work::try_map(&snapshot.files, if is_small { engine.catalog.store().concurrency() } else { 1 }, read_file);
+        let results =
+            work::try_map(&snapshot.files, if is_small { engine.catalog.store().concurrency() } else { 1 }, read_file);
         bar.finish_and_clear();
         let failures = &engine.report().failures;
-        let mut errors: Vec<Error> = results?.into_iter().filter_map(Result::err).chain(failures.recent().into_iter().map(|failure| failure.error)).collect();
+        let mut errors: Vec<Error> = results?
+            .into_iter()
+            .filter_map(Result::err)
+            .chain(failures.recent().into_iter().map(|failure| failure.error))
+            .collect();
         outcome.problems_not_listed = failures.total() - failures.recent().len() as u64;
         errors.sort_by_cached_key(|error| (error.file().map(str::to_owned), Failure::new(error, None, None).row));
         errors.into_iter().for_each(|error| outcome.add(Trouble::Unreadable, error));
@@ -176,11 +204,19 @@ fn report_strays(source: &Source, directory: &Directory, outcome: &mut Outcome) 
         outcome.add(Trouble::OtherFile, problem(member.object(), "it lies among data files and is not read as one"));
     }
     for object in &directory.awaited {
-        outcome.add(Trouble::Unreadable, problem(object, "it has no footer yet: it is still being written, or was cut short"));
+        outcome.add(
+            Trouble::Unreadable,
+            problem(object, "it has no footer yet: it is still being written, or was cut short"),
+        );
     }
-    let is_manifest = |object: &&Object| object.path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(INTERRUPTED_WRITE_PREFIX));
+    let is_manifest = |object: &&Object| {
+        object.path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(INTERRUPTED_WRITE_PREFIX))
+    };
     for object in directory.hidden.iter().filter(is_manifest) {
-        outcome.add(Trouble::InterruptedWrite, problem(object, "a write here was interrupted or is under way; running it again repairs the dataset"));
+        outcome.add(
+            Trouble::InterruptedWrite,
+            problem(object, "a write here was interrupted or is under way; running it again repairs the dataset"),
+        );
     }
 }
 
@@ -200,7 +236,9 @@ fn report_stale_summary(source: &Source, summary: &Object, folder: &Arc<Folder>,
     for file in folder.walk(Freshness::Any, &Cancel::default())?.files {
         match (claimed.remove(&file.object.path), file.outline(&catalog.decoder).map(|outline| outline.rows)) {
             (None, Ok(1..)) => stale(&file.object.path, "is not in it".to_owned()),
-            (Some(claimed), Ok(rows)) if claimed as u64 != rows => stale(&file.object.path, format!("has {rows} rows, and it says {claimed}")),
+            (Some(claimed), Ok(rows)) if claimed as u64 != rows => {
+                stale(&file.object.path, format!("has {rows} rows, and it says {claimed}"))
+            }
             _ => {}
         }
     }

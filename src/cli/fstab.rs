@@ -7,15 +7,16 @@ use clap::CommandFactory;
 
 /// These mean something to `mount` or to systemd, and nothing to us.
 const NOT_OURS: [&str; 22] = [
-    "ro", "rw", "defaults", "auto", "noauto", "user", "users", "nouser", "owner", "group", "nofail", "_netdev", "dev", "nodev", "suid", "nosuid",
-    "exec", "noexec", "atime", "noatime", "relatime", "comment",
+    "ro", "rw", "defaults", "auto", "noauto", "user", "users", "nouser", "owner", "group", "nofail", "_netdev", "dev",
+    "nodev", "suid", "nosuid", "exec", "noexec", "atime", "noatime", "relatime", "comment",
 ];
 
 /// Gives other command lines back as they are.
 pub fn translate(words: Vec<OsString>) -> Vec<OsString> {
     let invoked_as = words.first().and_then(|program| Path::new(program).file_name()?.to_str()).unwrap_or_default();
     // With no helper of our own installed, mount.fuse3 runs `parquetfs SOURCE DIR -o OPTIONS`.
-    let is_bare_helper = words.get(3).is_some_and(|word| word == "-o") && super::Cli::command().find_subcommand(&words[1]).is_none();
+    let is_bare_helper =
+        words.get(3).is_some_and(|word| word == "-o") && super::Cli::command().find_subcommand(&words[1]).is_none();
     let is_helper = invoked_as.starts_with("mount.") || is_bare_helper;
     if !is_helper && words.get(1).is_none_or(|command| command != "mount") {
         return words;

@@ -16,8 +16,12 @@ pub enum GenerateCommand {
 impl GenerateCommand {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Man { directory } => clap_mangen::generate_to(Cli::command(), &directory).in_file(directory.display())?,
-            Self::Completions { shell } => clap_complete::generate(shell, &mut Cli::command(), "parquetfs", &mut std::io::stdout()),
+            Self::Man { directory } => {
+                clap_mangen::generate_to(Cli::command(), &directory).in_file(directory.display())?
+            }
+            Self::Completions { shell } => {
+                clap_complete::generate(shell, &mut Cli::command(), "parquetfs", &mut std::io::stdout())
+            }
         }
         Ok(())
     }

@@ -38,9 +38,11 @@ impl IndexCommand {
         source.require_files()?;
         for format in Format::OF_TABLES.into_iter().filter(|format| self.format.is_none_or(|only| only == *format)) {
             let name = format!("all.{}", format.extension());
-            let view = Arc::new(View::new(&source.engine, name.clone(), &snapshot.files, snapshot.columns.clone(), format));
+            let view =
+                Arc::new(View::new(&source.engine, name.clone(), &snapshot.files, snapshot.columns.clone(), format));
             let bar = progress::bar(&name, view.source_bytes());
-            let size = progress::watching(&bar, || view.progress().done_bytes, || view.measure(Purpose::SizeOnly, &cancel));
+            let size =
+                progress::watching(&bar, || view.progress().done_bytes, || view.measure(Purpose::SizeOnly, &cancel));
             bar.finish_and_clear();
             let size = size?;
             println!("{name}: {size} bytes ({}) from {} files", HumanBytes(size), snapshot.files.len());

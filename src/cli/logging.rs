@@ -25,11 +25,19 @@ pub fn start(destination: Destination) -> Result<()> {
     let writer = match destination {
         Destination::Terminal => BoxMakeWriter::new(io::stderr),
         Destination::Journal => BoxMakeWriter::new(|| Syslog),
-        Destination::File(path) => BoxMakeWriter::new(File::options().create(true).append(true).mode(0o600).open(path).in_file(path.display())?),
+        Destination::File(path) => BoxMakeWriter::new(
+            File::options().create(true).append(true).mode(0o600).open(path).in_file(path.display())?,
+        ),
     };
-    let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false).with_ansi(false).log_internal_errors(false);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(writer)
+        .with_target(false)
+        .with_ansi(false)
+        .log_internal_errors(false);
     let lines = if matches!(destination, Destination::File(_)) { lines.boxed() } else { lines.without_time().boxed() };
-    _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines.with_filter(Targets::new().with_target("parquetfs", level))));
+    _ = tracing::subscriber::set_global_default(
+        tracing_subscriber::registry().with(lines.with_filter(Targets::new().with_target("parquetfs", level))),
+    );
     Ok(())
 }
 
@@ -53,7 +61,10 @@ impl Write for Syslog {
         const DAEMON_NOTICE: u8 = 3 << 3 | 5;
         let socket = UnixDatagram::unbound()?;
         socket.set_nonblocking(true)?;
-        socket.send_to(&[format!("<{DAEMON_NOTICE}>parquetfs[{}]: ", std::process::id()).as_bytes(), line.trim_ascii()].concat(), "/dev/log")?;
+        socket.send_to(
+            &[format!("<{DAEMON_NOTICE}>parquetfs[{}]: ", std::process::id()).as_bytes(), line.trim_ascii()].concat(),
+            "/dev/log",
+        )?;
         Ok(line.len())
     }
 

@@ -50,7 +50,10 @@ enum Command {
     #[command(hide = true, subcommand)]
     Generate(generate::GenerateCommand),
     #[command(hide = true, name = crate::mount::REPLAY_COMMAND)]
-    ReplayEvents { mountpoint: PathBuf, device: u64 },
+    ReplayEvents {
+        mountpoint: PathBuf,
+        device: u64,
+    },
 }
 
 pub fn main() -> ExitCode {

@@ -40,7 +40,8 @@ pub struct MountCommand {
 impl MountCommand {
     pub fn run(self) -> Result<ExitCode> {
         let inherited = inherited_descriptors();
-        let Some(mut readiness) = (if self.foreground { Some(Readiness::default()) } else { start_in_background()? }) else {
+        let Some(mut readiness) = (if self.foreground { Some(Readiness::default()) } else { start_in_background()? })
+        else {
             return Ok(ExitCode::SUCCESS);
         };
         match self.serve(|| readiness.ready(&inherited)) {
@@ -61,16 +62,24 @@ impl MountCommand {
         })?;
         let point = prepare_point(&self.mountpoint)?;
         let surroundings = self.read.resources.surroundings(true, vec![point.clone()])?;
-        if surroundings.disk.as_ref().is_some_and(|disk| disk.root().canonicalize().is_ok_and(|cache| cache.starts_with(&point))) {
-            return Err(Error::invalid("the mount would hide its own cache; choose another --cache-dir").in_file(point.display()));
+        if surroundings
+            .disk
+            .as_ref()
+            .is_some_and(|disk| disk.root().canonicalize().is_ok_and(|cache| cache.starts_with(&point)))
+        {
+            return Err(Error::invalid("the mount would hide its own cache; choose another --cache-dir")
+                .in_file(point.display()));
         }
         let source = self.read.open(&self.source, surroundings)?;
         let catalog = &source.engine.catalog;
         if catalog.store().is_local() && catalog.root.starts_with(&point) {
-            return Err(Error::invalid("the mount would hide its own source; choose another mount point").in_file(point.display()));
+            return Err(Error::invalid("the mount would hide its own source; choose another mount point")
+                .in_file(point.display()));
         }
         if catalog.is_glob() {
-            source.require_files().or_else(|error| self.fs.refresh.refresh.0.map(|_| tracing::warn!("{error}")).ok_or(error))?;
+            source
+                .require_files()
+                .or_else(|error| self.fs.refresh.refresh.0.map(|_| tracing::warn!("{error}")).ok_or(error))?;
         }
         // Each file that is being read, written or fetched takes a descriptor.
         _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));

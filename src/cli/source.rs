@@ -78,7 +78,8 @@ impl ReadOptions {
         let (root, cancel) = (Folder::root(&catalog), Cancel::default());
         catalog.check_names(&root, &cancel)?;
         if catalog.is_managed() && !root.find_file(&mut |_| Ok(true), &cancel)? && catalog.is_single_file() {
-            let cause = "the file lies in a Delta table, whose log does not count it; --layout single reads it all the same";
+            let cause =
+                "the file lies in a Delta table, whose log does not count it; --layout single reads it all the same";
             return Err(Error::unsupported(cause).in_file(&catalog.description));
         }
         Ok(Source { engine: Engine::new(catalog, dialect, &surroundings), root, location, surroundings })
@@ -90,10 +91,18 @@ impl Source {
     pub fn require_files(&self) -> Result<()> {
         let catalog = &self.engine.catalog;
         let holds_table = self.root.find_file(&mut |_| Ok(true), &Cancel::default())? || catalog.is_managed();
-        let holds_blanks = || self.root.walk(crate::dataset::Freshness::Any, &Cancel::default()).is_ok_and(|walk| {
-            walk.folders.iter().any(|(_, directory)| directory.data_files().next().is_some() || !directory.awaited.is_empty() || directory.is_managed())
-        });
-        if holds_table || holds_blanks() { Ok(()) } else { Err(Error::new(Kind::NotFound, "there are no Parquet files there").in_file(&catalog.description)) }
+        let holds_blanks = || {
+            self.root.walk(crate::dataset::Freshness::Any, &Cancel::default()).is_ok_and(|walk| {
+                walk.folders.iter().any(|(_, directory)| {
+                    directory.data_files().next().is_some() || !directory.awaited.is_empty() || directory.is_managed()
+                })
+            })
+        };
+        if holds_table || holds_blanks() {
+            Ok(())
+        } else {
+            Err(Error::new(Kind::NotFound, "there are no Parquet files there").in_file(&catalog.description))
+        }
     }
 }
 

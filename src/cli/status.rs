@@ -44,12 +44,18 @@ fn read_status(point: &Path) -> Result<Value> {
     let read = |name: &str| {
         std::fs::read_to_string(point.join(name)).map_err(|error| match error.kind() {
             std::io::ErrorKind::NotFound => not_ours(),
-            std::io::ErrorKind::NotConnected => Error::from(error).and("the daemon has died; mount again, or run `parquetfs unmount`").in_file(point.display()),
+            std::io::ErrorKind::NotConnected => Error::from(error)
+                .and("the daemon has died; mount again, or run `parquetfs unmount`")
+                .in_file(point.display()),
             _ => Error::from(error).in_file(point.display()),
         })
     };
-    let mut status = serde_json::from_str(&read("status.json")?).ok().filter(|status: &Value| status["counters"].is_object()).ok_or_else(not_ours)?;
-    status["recent_errors"] = read("errors.jsonl")?.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()).collect();
+    let mut status = serde_json::from_str(&read("status.json")?)
+        .ok()
+        .filter(|status: &Value| status["counters"].is_object())
+        .ok_or_else(not_ours)?;
+    status["recent_errors"] =
+        read("errors.jsonl")?.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()).collect();
     Ok(status)
 }
 
@@ -63,7 +69,15 @@ fn for_people(point: &Path, status: &Value) -> String {
         ("daemon", format!("pid {}, since {}", status["pid"], text(&status["mounted_at"]))),
         ("memory", format!("{} resident, limit {}", bytes(&memory["resident_bytes"]), bytes(&memory["limit_bytes"]))),
         ("text cache", format!("{} hits, {} misses", cache["hits"], cache["misses"])),
-        ("fetched", format!("{} in {} requests, {} disk cache hits", bytes(&counters["bytes_fetched"]), counters["requests"], counters["disk_cache_hits"])),
+        (
+            "fetched",
+            format!(
+                "{} in {} requests, {} disk cache hits",
+                bytes(&counters["bytes_fetched"]),
+                counters["requests"],
+                counters["disk_cache_hits"]
+            ),
+        ),
         ("served", format!("{}, {} files open", bytes(&counters["bytes_served"]), status["open_handles"])),
         ("last refresh", text(&status["last_refresh"])),
         ("errors", status["errors"].to_string()),
@@ -77,5 +91,7 @@ fn for_people(point: &Path, status: &Value) -> String {
     for error in &errors[errors.len().saturating_sub(ERRORS_SHOWN)..] {
         lines.push(("", ["time", "view", "source", "cause"].map(|field| text(&error[field])).join("  ")));
     }
-    lines.into_iter().fold(point.display().to_string(), |mut all, (label, value)| (_ = write!(all, "\n  {label:13} {value}"), all).1)
+    lines
+        .into_iter()
+        .fold(point.display().to_string(), |mut all, (label, value)| (_ = write!(all, "\n  {label:13} {value}"), all).1)
 }

@@ -54,7 +54,8 @@ impl Catalog {
         let (root, file, glob) = match store.stat(path)? {
             Some(Entry::Directory) => (path.clone(), None, None),
             Some(Entry::File(_)) if path.ends_with("_metadata") || path.ends_with("_common_metadata") => {
-                if path.ends_with("_metadata") || matches!(store.stat(&parent.join("_metadata"))?, Some(Entry::File(_))) {
+                if path.ends_with("_metadata") || matches!(store.stat(&parent.join("_metadata"))?, Some(Entry::File(_)))
+                {
                     layout = layout.or(Some(Layout::Metadata));
                 }
                 (parent, None, None)
@@ -66,8 +67,12 @@ impl Catalog {
             },
         };
         match (layout, &file) {
-            (Some(Layout::Single), None) => return refuse(Kind::Invalid, "--layout single needs SOURCE to be one file"),
-            (Some(Layout::Metadata), Some(_)) => return refuse(Kind::Invalid, "--layout metadata needs a directory or its _metadata"),
+            (Some(Layout::Single), None) => {
+                return refuse(Kind::Invalid, "--layout single needs SOURCE to be one file");
+            }
+            (Some(Layout::Metadata), Some(_)) => {
+                return refuse(Kind::Invalid, "--layout metadata needs a directory or its _metadata");
+            }
             _ => {}
         }
         let delta_table = match layout.is_none().then(|| table_format_above(store, &root)).transpose()?.flatten() {
@@ -126,7 +131,8 @@ impl Catalog {
     }
 
     pub fn selects(&self, file: &Path) -> bool {
-        self.only_file.as_ref().is_none_or(|only| only == file) && self.glob.as_ref().is_none_or(|glob| glob.selects(self.relative(file)))
+        self.only_file.as_ref().is_none_or(|only| only == file)
+            && self.glob.as_ref().is_none_or(|glob| glob.selects(self.relative(file)))
     }
 
     pub(super) fn names_file(&self, file: &Path) -> bool {
@@ -138,7 +144,11 @@ impl Catalog {
     }
 
     pub(super) fn keys_of(&self, directory: &Path) -> Arc<[Key]> {
-        self.relative(directory).iter().filter(|_| self.layout != Some(Layout::Flat)).filter_map(partition_key).collect()
+        self.relative(directory)
+            .iter()
+            .filter(|_| self.layout != Some(Layout::Flat))
+            .filter_map(partition_key)
+            .collect()
     }
 
     pub(super) fn keys_above(&self, table: &Path) -> Vec<String> {
@@ -161,7 +171,13 @@ impl Catalog {
     }
 
     /// What the folder holds now. `listing` spares a request.
-    pub(super) fn load(&self, folder: &Folder, listing: Option<Listing>, previous: Option<&Directory>, cancel: &Cancel) -> Result<Directory> {
+    pub(super) fn load(
+        &self,
+        folder: &Folder,
+        listing: Option<Listing>,
+        previous: Option<&Directory>,
+        cancel: &Cancel,
+    ) -> Result<Directory> {
         let (store, path) = (self.store(), &folder.path);
         match &self.delta_table {
             Some(table) if *path == self.root => return self.read_delta(table, path, previous, cancel),
@@ -172,14 +188,19 @@ impl Catalog {
             (Some(listing), _) => listing,
             (None, None) => store.list(path, cancel)?,
             (None, Some(file)) => {
-                let first_look = self.first_look.lock().take().filter(|_| self.started.elapsed().is_ok_and(|age| age.as_secs() < 1) && !store.is_local());
+                let first_look = self
+                    .first_look
+                    .lock()
+                    .take()
+                    .filter(|_| self.started.elapsed().is_ok_and(|age| age.as_secs() < 1) && !store.is_local());
                 match first_look.map_or_else(|| store.stat(file), |object| Ok(Some(Entry::File(object))))? {
                     Some(Entry::File(object)) => Listing { directories: Vec::new(), files: vec![object] },
                     _ => return Err(Error::new(Kind::NotFound, "the source is gone").in_file(&self.description)),
                 }
             }
         };
-        let has = |marker: &str| self.layout.is_none() && listing.directories.iter().any(|name| name == OsStr::new(marker));
+        let has =
+            |marker: &str| self.layout.is_none() && listing.directories.iter().any(|name| name == OsStr::new(marker));
         match TableFormat::of(store, path, has, cancel)? {
             Some(TableFormat::Delta) => self.read_delta(path, path, previous, cancel),
             Some(other) => Err(other.refusal(store.describe(path))),
@@ -208,11 +229,14 @@ impl Catalog {
         let (mut last_schema, mut all_read) = (None, true);
         let mut look_at = |file: &DataFile| {
             let Ok(outline) = file.outline(&self.decoder).inspect_err(|_| all_read = false) else { return Ok(false) };
-            let is_new = last_schema.replace(outline.schema.clone()).is_none_or(|last| !Arc::ptr_eq(&last, &outline.schema));
+            let is_new =
+                last_schema.replace(outline.schema.clone()).is_none_or(|last| !Arc::ptr_eq(&last, &outline.schema));
             let columns = outline.schema.columns.iter().filter(|_| is_new).map(|column| &column.name);
             let names: Vec<&str> = columns.chain(file.keys.iter().map(|key| &key.name)).map(String::as_str).collect();
             let exact: HashSet<&str> = names.iter().copied().collect();
-            let found = missing.iter().map(|name| Ok(exact.contains(name) || find_name(names.iter().copied(), name)?.is_some()));
+            let found = missing
+                .iter()
+                .map(|name| Ok(exact.contains(name) || find_name(names.iter().copied(), name)?.is_some()));
             let mut found = found.collect::<Result<Vec<bool>>>()?.into_iter();
             missing.retain(|_| found.next() != Some(true));
             known.extend(names.into_iter().take(100_000_usize.saturating_sub(known.len())).map(str::to_owned));

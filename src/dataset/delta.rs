@@ -58,22 +58,33 @@ fn from_kernel(error: KernelError) -> Error {
     }
     match error {
         // Its text may hold a signed URL.
-        KernelError::ObjectStore(_) | KernelError::Reqwest(_) => Error::new(Kind::Unavailable, "the store did not give the Delta log"),
-        KernelError::IOError(_) | KernelError::FileNotFound(_) => Error::new(Kind::Unavailable, format_args!("the Delta log cannot be read: {error}")),
+        KernelError::ObjectStore(_) | KernelError::Reqwest(_) => {
+            Error::new(Kind::Unavailable, "the store did not give the Delta log")
+        }
+        KernelError::IOError(_) | KernelError::FileNotFound(_) => {
+            Error::new(Kind::Unavailable, format_args!("the Delta log cannot be read: {error}"))
+        }
         _ => Error::unsupported(format_args!("the Delta log cannot be used: {error}")),
     }
 }
 
 impl Catalog {
     /// The part of the table at `table` that lies in `top`.
-    pub(super) fn read_delta(&self, table: &Path, top: &Path, previous: Option<&Directory>, cancel: &Cancel) -> Result<Directory> {
+    pub(super) fn read_delta(
+        &self,
+        table: &Path,
+        top: &Path,
+        previous: Option<&Directory>,
+        cancel: &Cancel,
+    ) -> Result<Directory> {
         catch_panic(|| self.replay_log(table, top, previous, cancel)).in_file(self.store().describe(table))
     }
 
     fn replay_log(&self, table: &Path, top: &Path, previous: Option<&Directory>, cancel: &Cancel) -> Result<Directory> {
         let managed = previous.and_then(|previous| previous.managed.as_deref());
         let earlier = managed.and_then(|managed| managed.delta.as_ref());
-        let mut commits: Vec<_> = self.store().list(&table.join("_delta_log"), cancel)?.files.iter().map(|file| file.version).collect();
+        let mut commits: Vec<_> =
+            self.store().list(&table.join("_delta_log"), cancel)?.files.iter().map(|file| file.version).collect();
         commits.sort_unstable();
         let identity = Fingerprint::of(commits);
         if let Some(previous) = previous.filter(|_| earlier.is_some_and(|earlier| earlier.identity == identity)) {
@@ -81,7 +92,8 @@ impl Catalog {
         }
 
         let (store, url) = self.store().for_delta(table)?;
-        let engine = earlier.map_or_else(|| Arc::new(DefaultEngineBuilder::new(store).build()) as _, |earlier| earlier.engine.clone());
+        let engine = earlier
+            .map_or_else(|| Arc::new(DefaultEngineBuilder::new(store).build()) as _, |earlier| earlier.engine.clone());
         let snapshot = Snapshot::builder_for(&url).build(&*engine).map_err(from_kernel)?;
         let schema = Arc::new(DeltaSchema::new(&snapshot, &self.keys_above(table))?);
         let scan = snapshot.scan_builder().without_row_transforms().build().map_err(from_kernel)?;
@@ -93,19 +105,28 @@ impl Catalog {
 
         let mut files = Vec::new();
         for entry in live {
-            let relative = percent_decode_str(entry.path.strip_prefix(url.as_str()).unwrap_or(&entry.path)).decode_utf8_lossy();
+            let relative =
+                percent_decode_str(entry.path.strip_prefix(url.as_str()).unwrap_or(&entry.path)).decode_utf8_lossy();
             let path = path_inside(table, &relative)?;
             if !path.starts_with(top) || !self.selects(&path) {
                 continue;
             }
             // The protocol reads an empty partition value as null.
             let value = |stored: &str| entry.partition_values.get(stored).filter(|value| !value.is_empty()).cloned();
-            let keys = schema.keys.iter().map(|key| Key { name: key.name.clone(), value: value(&key.stored_name) }).collect();
-            let identity = Fingerprint::of((schema.identity, entry.dv_info.has_vector().then(|| format!("{:?}", entry.dv_info))));
+            let keys =
+                schema.keys.iter().map(|key| Key { name: key.name.clone(), value: value(&key.stored_name) }).collect();
+            let identity =
+                Fingerprint::of((schema.identity, entry.dv_info.has_vector().then(|| format!("{:?}", entry.dv_info))));
             let deletions = entry.dv_info.has_vector().then(|| {
-                Box::new(Deletions { vector: entry.dv_info.clone(), engine: engine.clone(), table: url.clone(), rows: OnceLock::new() })
+                Box::new(Deletions {
+                    vector: entry.dv_info.clone(),
+                    engine: engine.clone(),
+                    table: url.clone(),
+                    rows: OnceLock::new(),
+                })
             });
-            let file = |object| DataFile::new(object, keys, Some(DeltaFile { identity, schema: schema.clone(), deletions }));
+            let file =
+                |object| DataFile::new(object, keys, Some(DeltaFile { identity, schema: schema.clone(), deletions }));
             files.push(if self.store().is_local() {
                 self.named_file(&path, "the Delta log", file)?
             } else {

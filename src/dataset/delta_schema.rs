@@ -33,10 +33,21 @@ impl DeltaSchema {
     /// `keys_above` are the keys of the directories between the table and SOURCE.
     pub fn new(snapshot: &Snapshot, keys_above: &[String]) -> Result<Self> {
         let (schema, configuration) = (snapshot.schema(), snapshot.table_configuration());
-        let (mode, partition_names) = (configuration.column_mapping_mode(), configuration.metadata().partition_columns());
-        let partition_fields = partition_names.iter().filter_map(|name| schema.fields().find(|field| field.name.eq_ignore_ascii_case(name)));
-        let columns = schema.fields().filter(|field| partition_fields.clone().all(|key| key.name != field.name)).cloned().collect();
-        let key = |field: &StructField| DeltaKey { name: field.name.clone(), stored_name: field.physical_name(mode).to_owned(), ty: type_of(&field.data_type) };
+        let (mode, partition_names) =
+            (configuration.column_mapping_mode(), configuration.metadata().partition_columns());
+        let partition_fields = partition_names
+            .iter()
+            .filter_map(|name| schema.fields().find(|field| field.name.eq_ignore_ascii_case(name)));
+        let columns = schema
+            .fields()
+            .filter(|field| partition_fields.clone().all(|key| key.name != field.name))
+            .cloned()
+            .collect();
+        let key = |field: &StructField| DeltaKey {
+            name: field.name.clone(),
+            stored_name: field.physical_name(mode).to_owned(),
+            ty: type_of(&field.data_type),
+        };
         Ok(Self {
             identity: Fingerprint::of((configuration.metadata().schema_string(), partition_names, mode as u8)),
             table_id: configuration.metadata().id().to_owned(),
@@ -64,12 +75,16 @@ impl DeltaSchema {
             let parquet = self.position(field, &nodes).and_then(|position| stored.columns[position].parquet.clone());
             StoredColumn { name: field.name.clone(), node: self.node(field, &nodes), parquet }
         };
-        last.insert((stored.clone(), Arc::new(FileSchema { columns: self.columns.iter().map(column).collect() }))).1.clone()
+        last.insert((stored.clone(), Arc::new(FileSchema { columns: self.columns.iter().map(column).collect() })))
+            .1
+            .clone()
     }
 
     fn position(&self, field: &StructField, stored: &[(String, Node)]) -> Option<usize> {
         match field.metadata.get("delta.columnMapping.id") {
-            Some(MetadataValue::Number(id)) if self.mode == ColumnMappingMode::Id && stored.iter().any(|(_, node)| node.field_id.is_some()) => {
+            Some(MetadataValue::Number(id))
+                if self.mode == ColumnMappingMode::Id && stored.iter().any(|(_, node)| node.field_id.is_some()) =>
+            {
                 stored.iter().position(|(_, node)| node.field_id.map(i64::from) == Some(*id))
             }
             _ => find_name(stored.iter().map(|(name, _)| name.as_str()), field.physical_name(self.mode)).ok()?,
@@ -94,7 +109,9 @@ impl DeltaSchema {
                 self.arrange_node(key, map.key_type());
                 self.arrange_node(value, map.value_type());
             }
-            (Shape::Leaf(leaf), DataType::Primitive(PrimitiveType::String)) if leaf.ty == Type::BINARY => leaf.ty = Type::TEXT,
+            (Shape::Leaf(leaf), DataType::Primitive(PrimitiveType::String)) if leaf.ty == Type::BINARY => {
+                leaf.ty = Type::TEXT
+            }
             _ => {}
         }
     }
@@ -118,7 +135,9 @@ fn type_of(ty: &DataType) -> Type {
             PrimitiveType::Long => Type::signed(64),
             PrimitiveType::Float => Type::Float { bits: 32 },
             PrimitiveType::Double => Type::Float { bits: 64 },
-            PrimitiveType::Decimal(decimal) => Type::Decimal { precision: decimal.precision().into(), scale: decimal.scale().into() },
+            PrimitiveType::Decimal(decimal) => {
+                Type::Decimal { precision: decimal.precision().into(), scale: decimal.scale().into() }
+            }
             PrimitiveType::Binary => Type::BINARY,
             PrimitiveType::Date => Type::Date,
             PrimitiveType::Timestamp => Type::Timestamp { unit: Unit::Micros, instant: true },

@@ -7,7 +7,9 @@ use super::resolve::Resolved;
 use super::statistics::{Bound, Range, Statistics};
 use super::{DataFile, Folder, Snapshot};
 use crate::report::Result;
-use crate::schema::{ColumnDescription, FileSchema, Origin, Shape, Type, arrow_schema, narrowest_type, schema_json, schema_sql, widen};
+use crate::schema::{
+    ColumnDescription, FileSchema, Origin, Shape, Type, arrow_schema, narrowest_type, schema_json, schema_sql, widen,
+};
 use crate::text::Spelling;
 use crate::work::{self, Cancel};
 
@@ -34,7 +36,13 @@ struct Finding {
 }
 
 impl Description {
-    pub fn new(folder: &Folder, name: String, snapshot: &Snapshot, spelling: &Spelling, cancel: &Cancel) -> Result<Self> {
+    pub fn new(
+        folder: &Folder,
+        name: String,
+        snapshot: &Snapshot,
+        spelling: &Spelling,
+        cancel: &Cancel,
+    ) -> Result<Self> {
         let blank = |column: &crate::schema::Column| ColumnDescription {
             name: column.name.clone(),
             ty: Type::Null,
@@ -59,8 +67,11 @@ impl Description {
                 cancel.check()?;
                 examine(folder, snapshot, file).map(Some).or_else(|error| folder.catalog.tolerate(error).map(|()| None))
             })?;
-            for (file, (rows, findings)) in files.iter().zip(examined).filter_map(|(file, examined)| Some((file, examined?))) {
-                (table.rows, table.files, table.bytes) = (table.rows + rows, table.files + 1, table.bytes + file.object.size);
+            for (file, (rows, findings)) in
+                files.iter().zip(examined).filter_map(|(file, examined)| Some((file, examined?)))
+            {
+                (table.rows, table.files, table.bytes) =
+                    (table.rows + rows, table.files + 1, table.bytes + file.object.size);
                 for (position, finding) in findings.into_iter().enumerate() {
                     table.columns[position].partition_key |= finding.key.is_some();
                     key_values[position].extend(finding.key.clone().flatten());
@@ -77,7 +88,10 @@ impl Description {
                 Origin::SourcePath => None,
             };
             if described.partition_key {
-                described.ty = widen(&described.ty, &known.cloned().unwrap_or_else(|| narrowest_type(values.iter().map(String::as_str))));
+                described.ty = widen(
+                    &described.ty,
+                    &known.cloned().unwrap_or_else(|| narrowest_type(values.iter().map(String::as_str))),
+                );
             } else if let (Type::Null, Some(known)) = (&described.ty, known) {
                 described.ty = known.clone();
             }
@@ -89,7 +103,8 @@ impl Description {
                 Type::Date => spelling.date_format.is_some(),
                 _ => spelling.timestamp_format.is_some() || spelling.for_excel,
             };
-            described.loads_only_as_text = matches!(described.ty, Type::Date | Type::Timestamp { .. }) && (has_far_dates || has_own_format);
+            described.loads_only_as_text =
+                matches!(described.ty, Type::Date | Type::Timestamp { .. }) && (has_far_dates || has_own_format);
         }
         Ok(table)
     }
@@ -123,7 +138,11 @@ fn examine(folder: &Folder, snapshot: &Snapshot, file: &DataFile) -> Result<(u64
     let deleted = file.deleted_rows()?.len() as u64;
     let rows = outline.rows.saturating_sub(deleted);
     let arrow = arrow_schema(parquet.metadata.file_metadata()).ok();
-    let arrow: HashMap<_, _> = arrow.iter().flat_map(|schema| schema.fields()).map(|field| (field.name().as_str(), field.data_type())).collect();
+    let arrow: HashMap<_, _> = arrow
+        .iter()
+        .flat_map(|schema| schema.fields())
+        .map(|field| (field.name().as_str(), field.data_type()))
+        .collect();
     let finding = |resolved| {
         let constant = |text: Option<&str>| Statistics::constant(text.map(Bound::of_text), rows);
         match resolved {
@@ -131,19 +150,25 @@ fn examine(folder: &Folder, snapshot: &Snapshot, file: &DataFile) -> Result<(u64
                 let statistics = match &node.shape {
                     Shape::Absent(_) => constant(None),
                     // A footer's statistics count deleted rows too.
-                    Shape::Leaf(leaf) if deleted == 0 => (0..parquet.metadata.num_row_groups()).fold(Statistics::constant(None, 0), |mut all, group| {
-                        all.add(Statistics::of_chunk(leaf, parquet.chunk(group, leaf.index)));
-                        all
-                    }),
+                    Shape::Leaf(leaf) if deleted == 0 => {
+                        (0..parquet.metadata.num_row_groups()).fold(Statistics::constant(None, 0), |mut all, group| {
+                            all.add(Statistics::of_chunk(leaf, parquet.chunk(group, leaf.index)));
+                            all
+                        })
+                    }
                     _ => Statistics::UNKNOWN,
                 };
                 let stored = column.parquet.as_deref();
                 let arrow = stored.and_then(|stored| arrow.get(stored.name())).map(ToString::to_string);
                 Finding { stored: Some((node.ty(), stored.map(parquet_spelling), arrow)), key: None, statistics }
             }
-            Resolved::Key(key) => Finding { stored: None, key: Some(key.value.clone()), statistics: constant(key.value.as_deref()) },
+            Resolved::Key(key) => {
+                Finding { stored: None, key: Some(key.value.clone()), statistics: constant(key.value.as_deref()) }
+            }
             Resolved::SourcePath(path) => Finding { stored: None, key: None, statistics: constant(Some(&path)) },
-            Resolved::RowNumber => Finding { stored: None, key: None, statistics: Statistics { nulls: Some(0), range: Range::Unknown } },
+            Resolved::RowNumber => {
+                Finding { stored: None, key: None, statistics: Statistics { nulls: Some(0), range: Range::Unknown } }
+            }
             Resolved::Missing => Finding { stored: None, key: None, statistics: constant(None) },
         }
     };
@@ -169,6 +194,8 @@ fn known_types(folder: &Folder) -> HashMap<String, Type> {
         return schema.fields().into_iter().map(|field| (field.name, field.ty)).collect();
     }
     let summary = folder.ancestry().find_map(|folder| folder.known()?.hidden_file("_common_metadata").cloned());
-    let schema = summary.and_then(|summary| FileSchema::new(folder.catalog.decoder.metadata(&summary).ok()?.file_metadata(), false).ok());
+    let schema = summary.and_then(|summary| {
+        FileSchema::new(folder.catalog.decoder.metadata(&summary).ok()?.file_metadata(), false).ok()
+    });
     schema.into_iter().flat_map(|schema| schema.columns).map(|column| (column.name, column.node.ty())).collect()
 }

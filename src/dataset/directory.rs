@@ -73,6 +73,7 @@ impl Directory {
     pub fn shows_the_same_as(&self, other: &Self) -> bool {
         self.directories == other.directories
             && self.members.iter().map(Member::identity).eq(other.members.iter().map(Member::identity))
-            && self.managed.as_ref().map(|managed| managed.identity) == other.managed.as_ref().map(|managed| managed.identity)
+            && self.managed.as_ref().map(|managed| managed.identity)
+                == other.managed.as_ref().map(|managed| managed.identity)
     }
 }

@@ -66,7 +66,8 @@ impl DataFile {
             }
         })?;
         let outline = self.outline.get_or_init(|| {
-            let schema = self.delta.as_ref().map_or_else(|| file.schema.clone(), |delta| delta.schema.arrange(&file.schema));
+            let schema =
+                self.delta.as_ref().map_or_else(|| file.schema.clone(), |delta| delta.schema.arrange(&file.schema));
             Ok(Outline { schema, rows: file.rows() })
         });
         Ok((file, outline.clone()?))
@@ -88,8 +89,12 @@ impl DataFile {
     /// The stretches of `rows` that are not deleted.
     pub fn live_rows(&self, rows: Range<u64>) -> Result<impl Iterator<Item = Range<u64>>> {
         let deleted = self.deleted_rows()?;
-        let deleted = &deleted[deleted.partition_point(|row| *row < rows.start)..deleted.partition_point(|row| *row < rows.end)];
+        let deleted =
+            &deleted[deleted.partition_point(|row| *row < rows.start)..deleted.partition_point(|row| *row < rows.end)];
         let starts = [rows.start].into_iter().chain(deleted.iter().map(|row| row + 1));
-        Ok(starts.zip(deleted.iter().copied().chain([rows.end])).map(|(start, end)| start..end).filter(|live| !live.is_empty()))
+        Ok(starts
+            .zip(deleted.iter().copied().chain([rows.end]))
+            .map(|(start, end)| start..end)
+            .filter(|live| !live.is_empty()))
     }
 }

@@ -97,7 +97,8 @@ impl Folder {
 
     /// The folder whose listing decides what is here: this one, or the top of the table that manages it.
     pub fn owner(&self) -> &Self {
-        let manages = |folder: &&Self| folder.state.lock().as_ref().is_some_and(|(directory, _)| directory.managed.is_some());
+        let manages =
+            |folder: &&Self| folder.state.lock().as_ref().is_some_and(|(directory, _)| directory.managed.is_some());
         self.ancestry().skip(1).filter(manages).last().unwrap_or(self)
     }
 
@@ -117,7 +118,9 @@ impl Folder {
 
     fn part_of(&self, owner: &Self, directory: Arc<Directory>) -> Arc<Directory> {
         match &directory.managed {
-            Some(managed) if owner.path != self.path => managed.directories.get(&self.path).cloned().unwrap_or_default(),
+            Some(managed) if owner.path != self.path => {
+                managed.directories.get(&self.path).cloned().unwrap_or_default()
+            }
             _ => directory,
         }
     }
@@ -158,13 +161,19 @@ impl Folder {
         if let Some(directory) = fresh_enough() {
             return Ok(directory);
         }
-        let (previous, began) = (self.own().map(|(directory, _)| directory), swept.as_ref().map_or_else(Instant::now, |(_, at)| *at));
+        let (previous, began) =
+            (self.own().map(|(directory, _)| directory), swept.as_ref().map_or_else(Instant::now, |(_, at)| *at));
         let loaded = self.catalog.load(self, swept.map(|(listing, _)| listing), previous.as_deref(), cancel);
         let directory = match (loaded, &previous) {
             (Ok(directory), _) => Arc::new(directory),
             (Err(error), _) if error.kind() == Kind::Interrupted => return Err(error),
             // Its parent's next listing drops it, unless the whole source is gone.
-            (Err(error), _) if error.kind() == Kind::NotFound && self.parent.as_ref().is_some_and(|parent| parent.lacks(self, cancel)) => Arc::default(),
+            (Err(error), _)
+                if error.kind() == Kind::NotFound
+                    && self.parent.as_ref().is_some_and(|parent| parent.lacks(self, cancel)) =>
+            {
+                Arc::default()
+            }
             (Err(error), Some(last_good)) => {
                 self.catalog.decoder.report.failures.note(&error.and("the last good listing stays"));
                 last_good.clone()
@@ -184,7 +193,8 @@ impl Folder {
 
     fn lacks(&self, child: &Self, cancel: &Cancel) -> bool {
         let has_child = |directory: Arc<Directory>| directory.directories.iter().any(|name| child.path.ends_with(name));
-        self.known().is_some_and(|known| !has_child(known)) || self.directory(Freshness::now(), cancel).is_ok_and(|now| !has_child(now))
+        self.known().is_some_and(|known| !has_child(known))
+            || self.directory(Freshness::now(), cancel).is_ok_and(|now| !has_child(now))
     }
 
     pub fn walk(self: &Arc<Self>, freshness: Freshness, cancel: &Cancel) -> Result<Walk> {
@@ -212,13 +222,20 @@ impl Folder {
         let mut files = directory.data_files().filter(|file| !file.is_blank()).peekable();
         for name in &directory.directories {
             cancel.check()?;
-            walk.files.extend(std::iter::from_fn(|| files.next_if(|file| natural_order(file.name(), name).is_le())).cloned());
+            walk.files
+                .extend(std::iter::from_fn(|| files.next_if(|file| natural_order(file.name(), name).is_le())).cloned());
             let child = self.child(name);
             let owner = child.owner();
             if owner.path != child.path {
                 child.walk_from(child.known().unwrap_or_default(), freshness, swept, walk, cancel)?;
             } else if let Some(listing) = swept.0.remove(&child.path) {
-                child.walk_from(child.list(freshness, Some((listing, swept.1)), cancel)?, freshness, swept, walk, cancel)?;
+                child.walk_from(
+                    child.list(freshness, Some((listing, swept.1)), cancel)?,
+                    freshness,
+                    swept,
+                    walk,
+                    cancel,
+                )?;
             } else {
                 let below = child.walk(freshness, cancel)?;
                 walk.files.extend(below.files);
@@ -230,7 +247,11 @@ impl Folder {
     }
 
     /// Goes through the data files, listing no more than it must, until `found` is satisfied.
-    pub fn find_file(self: &Arc<Self>, found: &mut impl FnMut(&DataFile) -> Result<bool>, cancel: &Cancel) -> Result<bool> {
+    pub fn find_file(
+        self: &Arc<Self>,
+        found: &mut impl FnMut(&DataFile) -> Result<bool>,
+        cancel: &Cancel,
+    ) -> Result<bool> {
         let directory = self.directory(Freshness::Any, cancel)?;
         for file in directory.data_files().filter(|file| !file.is_blank()) {
             if found(file)? {

@@ -17,14 +17,23 @@ impl Glob {
     /// The directory before the first wildcard, and the pattern below it. `None` if there is no wildcard.
     pub fn split(path: &Path) -> Result<Option<(PathBuf, Self)>> {
         let parts: Vec<_> = path.iter().collect();
-        let Some(first) = parts.iter().position(|part| part.as_bytes().iter().any(|byte| b"*?[{".contains(byte))) else {
+        let Some(first) = parts.iter().position(|part| part.as_bytes().iter().any(|byte| b"*?[{".contains(byte)))
+        else {
             return Ok(None);
         };
         let pattern: Vec<_> = parts[first..].iter().map(|part| part.to_string_lossy()).collect();
-        let compile = |parts: usize| GlobBuilder::new(&pattern[..parts].join("/")).literal_separator(true).build().map(|glob| glob.compile_matcher());
+        let compile = |parts: usize| {
+            GlobBuilder::new(&pattern[..parts].join("/"))
+                .literal_separator(true)
+                .build()
+                .map(|glob| glob.compile_matcher())
+        };
         let plain_parts = pattern.iter().take_while(|part| !part.contains("**")).count();
         let prefixes = (1..=plain_parts).map_while(|parts| compile(parts).ok()).collect();
-        Ok(Some((parts[..first].iter().collect(), Self { whole: compile(pattern.len()).map_err(Error::invalid)?, prefixes })))
+        Ok(Some((
+            parts[..first].iter().collect(),
+            Self { whole: compile(pattern.len()).map_err(Error::invalid)?, prefixes },
+        )))
     }
 
     pub fn names(&self, relative: &Path) -> bool {

@@ -24,8 +24,15 @@ impl Managed {
 
 impl Catalog {
     /// The directory `top`, holding those of `files` that are below it. A file that `previous` has too keeps its footer.
-    pub(super) fn manage(&self, top: &Path, files: Vec<DataFile>, delta: Option<DeltaLog>, previous: Option<&Managed>) -> Directory {
-        let known: HashMap<_, _> = previous.iter().flat_map(|previous| previous.files()).map(|file| (file.identity, file)).collect();
+    pub(super) fn manage(
+        &self,
+        top: &Path,
+        files: Vec<DataFile>,
+        delta: Option<DeltaLog>,
+        previous: Option<&Managed>,
+    ) -> Directory {
+        let known: HashMap<_, _> =
+            previous.iter().flat_map(|previous| previous.files()).map(|file| (file.identity, file)).collect();
         let mut directories = HashMap::from([(top.to_owned(), Directory::default())]);
         let mut identities = Vec::new();
         for file in files {
@@ -49,7 +56,12 @@ impl Catalog {
     }
 
     /// A file that `named_by` says is there. If it is not, its tables fail rather than lose its rows.
-    pub(super) fn named_file(&self, path: &Path, named_by: &str, file: impl FnOnce(Object) -> DataFile) -> Result<DataFile> {
+    pub(super) fn named_file(
+        &self,
+        path: &Path,
+        named_by: &str,
+        file: impl FnOnce(Object) -> DataFile,
+    ) -> Result<DataFile> {
         let cause = match self.store().stat(path)? {
             Some(Entry::File(object)) if object.size > 0 => return Ok(file(object)),
             Some(Entry::File(_)) => format!("{named_by} names this file, and it is empty"),
@@ -67,7 +79,9 @@ pub(super) fn path_inside(table: &Path, relative: &str) -> Result<PathBuf> {
     let parts = Path::new(relative).components().filter(|part| *part != CurDir);
     if relative.is_empty() || relative.contains("://") || !parts.clone().all(|part| matches!(part, Normal(_))) {
         let shown = relative.split('?').next().unwrap_or_default();
-        return Err(Error::unsupported(format_args!("it names a file outside the table, as a shallow clone does: {shown:?}")));
+        return Err(Error::unsupported(format_args!(
+            "it names a file outside the table, as a shallow clone does: {shown:?}"
+        )));
     }
     Ok(table.components().chain(parts).collect())
 }

@@ -20,7 +20,13 @@ enum Sorted {
 
 impl Catalog {
     /// Reuses what `previous` knew of files that have not changed.
-    pub(super) fn sort_listing(&self, folder: &Folder, listing: Listing, previous: Option<&Directory>, cancel: &Cancel) -> Result<Directory> {
+    pub(super) fn sort_listing(
+        &self,
+        folder: &Folder,
+        listing: Listing,
+        previous: Option<&Directory>,
+        cancel: &Cancel,
+    ) -> Result<Directory> {
         let mut directory = Directory { directories: listing.directories, ..Directory::default() };
         directory.directories.retain(|name| !is_hidden(name, true) && self.may_lead_to_files(&folder.path.join(name)));
         let before: HashMap<&OsStr, &Member> =
@@ -47,7 +53,9 @@ impl Catalog {
             cancel.check()?;
             match self.sort_file(folder, object, *verdict, *earlier, previous.is_some()) {
                 // Changed since the listing, so another look is due.
-                Err(error) if error.kind() == Kind::Stale => Ok(earlier.cloned().map_or(Sorted::Awaited(object.clone()), Sorted::Member)),
+                Err(error) if error.kind() == Kind::Stale => {
+                    Ok(earlier.cloned().map_or(Sorted::Awaited(object.clone()), Sorted::Member))
+                }
                 Err(error) if error.kind() == Kind::NotFound => Ok(Sorted::Gone),
                 sorted => sorted,
             }
@@ -62,7 +70,14 @@ impl Catalog {
         Ok(directory)
     }
 
-    fn sort_file(&self, folder: &Folder, object: &Object, verdict: Verdict, earlier: Option<&Member>, seen_before: bool) -> Result<Sorted> {
+    fn sort_file(
+        &self,
+        folder: &Folder,
+        object: &Object,
+        verdict: Verdict,
+        earlier: Option<&Member>,
+        seen_before: bool,
+    ) -> Result<Sorted> {
         let was_data = matches!(earlier, Some(Member::Data(file)) if !file.is_blank());
         let may_be_unfinished = self.store().is_local() && self.is_within_grace(object.modified);
         let is_data = match verdict {
@@ -70,16 +85,21 @@ impl Catalog {
             Verdict::Other => false,
             Verdict::InDoubt if object.size < 4 => was_data || may_be_unfinished && self.is_new(object, seen_before),
             // A file that we may not read could hold rows, so it must fail its tables.
-            Verdict::InDoubt => starts_with_magic(self.store(), object).or_else(|error| if error.kind() == Kind::Denied { Ok(true) } else { Err(error) })?,
+            Verdict::InDoubt => starts_with_magic(self.store(), object)
+                .or_else(|error| if error.kind() == Kind::Denied { Ok(true) } else { Err(error) })?,
         };
         if !is_data {
             return Ok(Sorted::Member(Member::Other(Arc::new(object.clone()))));
         }
         let mut file = DataFile::new(object.clone(), folder.keys.clone(), None);
         if was_data && object.size == 0 {
-            file = file.broken(Error::corrupt("it held rows and is now empty: it is being rewritten, or was cut short").in_file(self.store().describe(&object.path)));
+            file = file.broken(
+                Error::corrupt("it held rows and is now empty: it is being rewritten, or was cut short")
+                    .in_file(self.store().describe(&object.path)),
+            );
         } else if !was_data && may_be_unfinished && self.only_file.is_none() {
-            let unfinished = ends_with_footer(self.store(), object).map_or_else(|error| error.kind() == Kind::Stale, |finished| !finished);
+            let unfinished = ends_with_footer(self.store(), object)
+                .map_or_else(|error| error.kind() == Kind::Stale, |finished| !finished);
             if unfinished && self.is_new(object, seen_before) {
                 return Ok(Sorted::Awaited(object.clone()));
             }

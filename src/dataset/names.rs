@@ -25,7 +25,10 @@ fn strip_suffix_in_any_case<'a>(name: &'a [u8], suffix: &str) -> Option<&'a [u8]
 
 /// The name without its Parquet extension, if it has one.
 pub fn parquet_stem(name: &OsStr) -> Option<&OsStr> {
-    [".parquet", ".parq", ".pq"].iter().find_map(|suffix| strip_suffix_in_any_case(name.as_bytes(), suffix)).map(OsStr::from_bytes)
+    [".parquet", ".parq", ".pq"]
+        .iter()
+        .find_map(|suffix| strip_suffix_in_any_case(name.as_bytes(), suffix))
+        .map(OsStr::from_bytes)
 }
 
 /// Writers' markers, staging areas and sidecars.
@@ -43,7 +46,8 @@ pub fn judge(name: &OsStr, chosen: bool) -> Verdict {
     if parquet_stem(name).is_some() {
         return Verdict::Data;
     }
-    let is_temporary = [".bak", ".tmp", ".inprogress", "~"].iter().any(|suffix| strip_suffix_in_any_case(bytes, suffix).is_some());
+    let is_temporary =
+        [".bak", ".tmp", ".inprogress", "~"].iter().any(|suffix| strip_suffix_in_any_case(bytes, suffix).is_some());
     let looks_like_data = match bytes.iter().rposition(|byte| *byte == b'.').map(|dot| &bytes[dot + 1..]) {
         None => true,
         Some([b'c', digits @ ..]) if digits.len() >= 3 && digits.iter().all(u8::is_ascii_digit) => true,

@@ -40,9 +40,14 @@ impl Snapshot {
         }
         files = readable;
 
-        let logged = folder.delta_schema().filter(|_| files.is_empty()).map(|schema| schema.fields()).unwrap_or_default();
-        let stored = schemas.iter().flat_map(|schema| with_repeats(schema.columns.iter().map(|column| column.name.as_str())));
-        let mut names: Vec<_> = stored.chain(with_repeats(logged.iter().map(|field| field.name.as_str()))).chain(key_names(&files)).collect();
+        let logged =
+            folder.delta_schema().filter(|_| files.is_empty()).map(|schema| schema.fields()).unwrap_or_default();
+        let stored =
+            schemas.iter().flat_map(|schema| with_repeats(schema.columns.iter().map(|column| column.name.as_str())));
+        let mut names: Vec<_> = stored
+            .chain(with_repeats(logged.iter().map(|field| field.name.as_str())))
+            .chain(key_names(&files))
+            .collect();
         let mut distinct = HashSet::new();
         names.retain(|name| distinct.insert(*name));
         let columns = if names.is_empty() { Vec::new() } else { catalog.shaping.columns(&names)? };

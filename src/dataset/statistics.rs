@@ -32,9 +32,13 @@ impl Bound {
         };
         let count = || exact.to_string().parse::<f64>().ok();
         let roughly = match leaf.ty {
-            Type::Integer { .. } | Type::Decimal { .. } | Type::Float { .. } => text.parse().ok().filter(|number: &f64| !number.is_nan())?,
+            Type::Integer { .. } | Type::Decimal { .. } | Type::Float { .. } => {
+                text.parse().ok().filter(|number: &f64| !number.is_nan())?
+            }
             Type::Date => count()? * SECONDS_PER_DAY as f64,
-            Type::Time(unit) | Type::Timestamp { unit, .. } | Type::Duration(unit) => count()? / unit.per_second() as f64,
+            Type::Time(unit) | Type::Timestamp { unit, .. } | Type::Duration(unit) => {
+                count()? / unit.per_second() as f64
+            }
             _ => f64::MAX,
         };
         Some(Self { roughly, exact, bytes: stored.to_vec(), text })
@@ -68,14 +72,23 @@ impl Statistics {
 
     pub fn of_chunk(leaf: &Leaf, chunk: &ColumnChunkMetaData) -> Self {
         let required = chunk.column_descr().max_def_level() == 0;
-        let nulls = if required { Some(0) } else { chunk.statistics().and_then(|statistics| statistics.null_count_opt()) };
+        let nulls =
+            if required { Some(0) } else { chunk.statistics().and_then(|statistics| statistics.null_count_opt()) };
         // Old writers compared everything as signed, and some types have no order.
-        let signed = matches!(leaf.physical, Physical::Boolean | Physical::Int32 | Physical::Int64 | Physical::Float | Physical::Double)
-            && !matches!(leaf.ty, Type::Integer { signed: false, .. });
+        let signed = matches!(
+            leaf.physical,
+            Physical::Boolean | Physical::Int32 | Physical::Int64 | Physical::Float | Physical::Double
+        ) && !matches!(leaf.ty, Type::Integer { signed: false, .. });
         let ordered = leaf.physical != Physical::Int96 && !matches!(leaf.ty, Type::Interval | Type::Geometry { .. });
-        let bounds = chunk.statistics().filter(|statistics| ordered && (signed || !statistics.is_min_max_deprecated())).and_then(|statistics| {
-            Some([Bound::of_value(leaf, statistics.min_bytes_opt()?)?, Bound::of_value(leaf, statistics.max_bytes_opt()?)?])
-        });
+        let bounds = chunk
+            .statistics()
+            .filter(|statistics| ordered && (signed || !statistics.is_min_max_deprecated()))
+            .and_then(|statistics| {
+                Some([
+                    Bound::of_value(leaf, statistics.min_bytes_opt()?)?,
+                    Bound::of_value(leaf, statistics.max_bytes_opt()?)?,
+                ])
+            });
         let range = match bounds {
             _ if chunk.num_values() == 0 || nulls == Some(chunk.num_values() as u64) => Range::NoValues,
             Some(bounds) => Range::Known(bounds.into()),

@@ -16,7 +16,9 @@ pub fn rows_by_file(decoder: &Decoder, summary: &Object) -> Result<BTreeMap<Path
     let mut rows = BTreeMap::new();
     for group in decoder.metadata(summary)?.row_groups() {
         let named = group.columns().first().and_then(|chunk| chunk.file_path());
-        let path = named.ok_or_else(|| Error::corrupt("it has a row group that names no file")).and_then(|named| path_inside(directory, named));
+        let path = named
+            .ok_or_else(|| Error::corrupt("it has a row group that names no file"))
+            .and_then(|named| path_inside(directory, named));
         *rows.entry(path.in_file(decoder.store.describe(&summary.path))?).or_default() += group.num_rows();
     }
     Ok(rows)
@@ -26,18 +28,25 @@ impl Catalog {
     pub(super) fn read_summary_file(&self, previous: Option<&Directory>, cancel: &Cancel) -> Result<Directory> {
         let path = self.root.join("_metadata");
         let Some(Entry::File(summary)) = self.store().stat(&path)? else {
-            return Err(Error::new(Kind::NotFound, "there is no such file, and the layout needs it").in_file(self.store().describe(&path)));
+            return Err(Error::new(Kind::NotFound, "there is no such file, and the layout needs it")
+                .in_file(self.store().describe(&path)));
         };
-        let unchanged = previous.filter(|previous| previous.hidden_file("_metadata").is_some_and(|before| before.version == summary.version));
+        let unchanged = previous.filter(|previous| {
+            previous.hidden_file("_metadata").is_some_and(|before| before.version == summary.version)
+        });
         if let Some(previous) = unchanged.filter(|_| !self.store().is_local()) {
             return Ok(previous.clone());
         }
-        let paths: Vec<_> = rows_by_file(&self.decoder, &summary)?.into_keys().filter(|path| self.selects(path)).collect();
+        let paths: Vec<_> =
+            rows_by_file(&self.decoder, &summary)?.into_keys().filter(|path| self.selects(path)).collect();
         let files = work::try_map(&paths, self.store().concurrency(), |path| {
             cancel.check()?;
-            self.named_file(path, "_metadata", |object| DataFile::new(object, self.keys_of(path.parent().unwrap_or(path)), None))
+            self.named_file(path, "_metadata", |object| {
+                DataFile::new(object, self.keys_of(path.parent().unwrap_or(path)), None)
+            })
         })?;
-        let mut directory = self.manage(&self.root, files, None, previous.and_then(|previous| previous.managed.as_deref()));
+        let mut directory =
+            self.manage(&self.root, files, None, previous.and_then(|previous| previous.managed.as_deref()));
         directory.hidden.push(summary);
         if let Ok(Some(Entry::File(common))) = self.store().stat(&self.root.join("_common_metadata")) {
             directory.hidden.push(common);

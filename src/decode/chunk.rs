@@ -92,7 +92,9 @@ impl<'a> Chunk<'a> {
         let mut location = PageLocation { offset, len, first_row: map.rows_seen(), rows: 0 };
         let repeats = chunk.column_descr().max_rep_level() > 0;
         match header.kind {
-            PageKind::Dictionary if map.dictionary.is_some() => return Err(Error::corrupt("a column chunk has two dictionaries")),
+            PageKind::Dictionary if map.dictionary.is_some() => {
+                return Err(Error::corrupt("a column chunk has two dictionaries"));
+            }
             PageKind::Dictionary => map.dictionary = Some(location),
             PageKind::Other => {}
             kind => {
@@ -154,7 +156,8 @@ impl<'a> Chunk<'a> {
     }
 
     fn decrypt(&self, stored: &[u8], data_page: Option<usize>, header: bool) -> Result<Bytes> {
-        let (cipher, key) = self.job.file.cipher.as_ref().zip(self.key()?).expect("only encrypted chunks are decrypted");
+        let (cipher, key) =
+            self.job.file.cipher.as_ref().zip(self.key()?).expect("only encrypted chunks are decrypted");
         cipher.decrypt(&key, Module { group: self.group, leaf: self.leaf, data_page, header }, stored)
     }
 
@@ -200,7 +203,8 @@ impl<'a> Chunk<'a> {
         let PageLocation { first_row, rows, .. } = id.location;
         let start = self.rows().start + first_row;
         let all = if id.ordinal.is_some() { start..start + rows } else { self.rows() };
-        let (total, ours) = (all.end - all.start, all.end.min(self.job.rows.end).saturating_sub(all.start.max(self.job.rows.start)));
+        let (total, ours) =
+            (all.end - all.start, all.end.min(self.job.rows.end).saturating_sub(all.start.max(self.job.rows.start)));
         if ours == total && !self.is_being_loaded(id) {
             return self.forget(id).map_or_else(|| self.decode(id).map(Arc::new), Ok);
         }

@@ -17,11 +17,13 @@ pub fn decompress(codec: Compression, input: &[u8], len: usize, spare: usize, ou
         let name = format!("{codec:?}").split('(').next().unwrap_or_default().to_lowercase();
         Error::corrupt(format_args!("a {name} page does not decompress: {cause}"))
     };
-    let is_block_codec = matches!(codec, Compression::SNAPPY | Compression::LZ4 | Compression::LZ4_RAW | Compression::LZO);
+    let is_block_codec =
+        matches!(codec, Compression::SNAPPY | Compression::LZ4 | Compression::LZ4_RAW | Compression::LZO);
     if is_block_codec && len / MAX_BLOCK_RATIO > input.len() {
         return Err(failed(&format_args!("{} bytes cannot hold the {len} that it claims", input.len())));
     }
-    out.try_reserve_exact(len + spare).map_err(|_| Error::new(Kind::TooLarge, format_args!("no memory for a page of {len} bytes")))?;
+    out.try_reserve_exact(len + spare)
+        .map_err(|_| Error::new(Kind::TooLarge, format_args!("no memory for a page of {len} bytes")))?;
     if len == 0 {
         return Ok(());
     }
@@ -34,14 +36,18 @@ pub fn decompress(codec: Compression, input: &[u8], len: usize, spare: usize, ou
         Compression::GZIP(_) => stream(flate2::bufread::MultiGzDecoder::new(input), len, out),
         Compression::BROTLI(_) => stream(brotli::Decompressor::new(input, 1 << 16), len, out),
         Compression::ZSTD(_) => zstd(input, out),
-        Compression::SNAPPY => snap::raw::Decoder::new().decompress(input, &mut out[start..]).map_err(|error| error.to_string()),
+        Compression::SNAPPY => {
+            snap::raw::Decoder::new().decompress(input, &mut out[start..]).map_err(|error| error.to_string())
+        }
         Compression::LZ4_RAW => lz4_block(input, &mut out[start..]),
         // Writers have put three framings under this one name.
         Compression::LZ4 => hadoop_frames(input, &mut out[start..], lz4_block).or_else(|_| {
             let framed = lz4_flex::frame::FrameDecoder::new(input).read_exact(&mut out[start..]);
             framed.map(|()| len).or_else(|_| lz4_block(input, &mut out[start..]))
         }),
-        Compression::LZO => hadoop_frames(input, &mut out[start..], lzo_block).or_else(|_| lzo_block(input, &mut out[start..])),
+        Compression::LZO => {
+            hadoop_frames(input, &mut out[start..], lzo_block).or_else(|_| lzo_block(input, &mut out[start..]))
+        }
     };
     match written {
         Ok(written) if written == len => Ok(()),
@@ -77,7 +83,8 @@ fn hadoop_frames(mut input: &[u8], out: &mut [u8], block: fn(&[u8], &mut [u8]) -
     let length = |input: &mut &[u8]| Some(u32::from_be_bytes(input.split_off(..4)?.try_into().ok()?) as usize);
     let mut written = 0;
     while !input.is_empty() {
-        let frame_end = length(&mut input).map(|len| written + len).filter(|end| *end <= out.len()).ok_or_else(broken)?;
+        let frame_end =
+            length(&mut input).map(|len| written + len).filter(|end| *end <= out.len()).ok_or_else(broken)?;
         while written < frame_end {
             let compressed = length(&mut input).and_then(|len| input.split_off(..len)).ok_or_else(broken)?;
             written += block(compressed, &mut out[written..frame_end])?;

@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::chunk::{Chunk, PageId};
+use super::file::USUAL_PAGE_ROWS;
 use super::header::PageKind;
 use super::hybrid::Hybrid;
 use super::page::{Content, Page};
-use super::file::USUAL_PAGE_ROWS;
 use super::{Decoder, ParquetFile, Values};
 use crate::report::{Error, Result};
 use crate::store::ObjectReader;
@@ -135,7 +135,9 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub fn longest(&self) -> usize {
         match (&self.position, &self.dictionary) {
-            (Some(Position { indices: Some(_), .. }), Some((_, page))) | (Some(Position { page, .. }), _) => page.values().longest(),
+            (Some(Position { indices: Some(_), .. }), Some((_, page))) | (Some(Position { page, .. }), _) => {
+                page.values().longest()
+            }
             (None, _) => 0,
         }
     }
@@ -144,7 +146,9 @@ impl<'a> Cursor<'a> {
         let rows = (row - self.row) as usize;
         self.row = row;
         match &mut self.position {
-            Some(position) if rows < position.rows_left => position.skip_rows(rows, self.repeats, self.max_definition)?,
+            Some(position) if rows < position.rows_left => {
+                position.skip_rows(rows, self.repeats, self.max_definition)?
+            }
             position => *position = None,
         }
         Ok(())
@@ -172,13 +176,27 @@ impl<'a> Cursor<'a> {
         let indices = if let Content::Indices(indices) = page.content { Some(indices) } else { None };
         let has_dictionary = self.dictionary.as_ref().is_some_and(|(group, _)| *group == chunk.group);
         if indices.is_some() && !has_dictionary {
-            let id = chunk.dictionary().ok_or_else(|| Error::corrupt("a page needs a dictionary, and its chunk has none"))?;
+            let id = chunk
+                .dictionary()
+                .ok_or_else(|| Error::corrupt("a page needs a dictionary, and its chunk has none"))?;
             self.dictionary = Some((chunk.group, chunk.load(id)?));
-        } else if indices.is_none() && let Some(outgrown) = chunk.dictionary() {
+        } else if indices.is_none()
+            && let Some(outgrown) = chunk.dictionary()
+        {
             chunk.forget(outgrown);
         }
         let (repetition, definition) = (page.repetition, page.definition);
-        Ok(Position { chunk, id, levels_left: page.levels, rows_left: page.rows, page, repetition, definition, indices, next_value: 0 })
+        Ok(Position {
+            chunk,
+            id,
+            levels_left: page.levels,
+            rows_left: page.rows,
+            page,
+            repetition,
+            definition,
+            indices,
+            next_value: 0,
+        })
     }
 
     /// Decodes the nearest later page that nobody else is decoding.
@@ -223,7 +241,8 @@ impl<'a> Cursor<'a> {
             false => {
                 let definition = &mut scratch.definition[..levels];
                 position.definition.read(bytes, definition)?;
-                let count = definition.iter().map(|level| u32::from(*level == self.max_definition)).sum::<u32>() as usize;
+                let count =
+                    definition.iter().map(|level| u32::from(*level == self.max_definition)).sum::<u32>() as usize;
                 (&definition[..if count == levels { 0 } else { levels }], count)
             }
         };
@@ -255,7 +274,10 @@ impl<'a> Cursor<'a> {
         while self.position.as_ref().is_none_or(|position| position.levels_left == 0) {
             // Only a version 1 page may end in the middle of a row.
             let unfinished = self.position.take().filter(|position| position.page.kind == PageKind::DataV1);
-            match unfinished.map(|position| position.chunk.page_after(position.id).map(|next| (position.chunk, next))).transpose()? {
+            match unfinished
+                .map(|position| position.chunk.page_after(position.id).map(|next| (position.chunk, next)))
+                .transpose()?
+            {
                 Some((chunk, Some(next))) => self.position = Some(self.enter(chunk, next)?),
                 _ if *rows == 0 => return Ok(0),
                 _ => _ = self.seek()?,

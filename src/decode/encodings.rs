@@ -73,7 +73,13 @@ fn too_short() -> Error {
 }
 
 /// The crate would allocate each string by itself, so only the lengths go through it.
-fn delta_strings(encoding: Encoding, physical: Physical, mut encoded: Bytes, count: usize, out: &mut Vec<u8>) -> Result<()> {
+fn delta_strings(
+    encoding: Encoding,
+    physical: Physical,
+    mut encoded: Bytes,
+    count: usize,
+    out: &mut Vec<u8>,
+) -> Result<()> {
     let mut next_lengths = || {
         let len = delta_stream_len(&encoded).ok_or_else(too_short)?;
         numbers::<Int32Type>(Encoding::DELTA_BINARY_PACKED, encoded.split_to(len), count)

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use aes_gcm::AesGcm;
 use aes_gcm::aead::consts::U12;
 use aes_gcm::aead::{Aead, KeyInit, Payload};
 use aes_gcm::aes::{Aes128, Aes192, Aes256};
-use aes_gcm::AesGcm;
 use bytes::Bytes;
 use ctr::Ctr32BE;
 use ctr::cipher::{KeyIvInit, StreamCipher};
@@ -38,7 +38,9 @@ impl Keys {
             let form = r#"expected a key, or {"footer": KEY, "columns": {"NAME": KEY}, "aad_prefix": "TEXT"}"#;
             Error::invalid(format_args!("{form}, where a key is 32, 48 or 64 hex digits")).in_file(path.display())
         };
-        let key = |digits: &str| hex::decode(digits.trim()).ok().filter(|key| matches!(key.len(), 16 | 24 | 32)).ok_or_else(form);
+        let key = |digits: &str| {
+            hex::decode(digits.trim()).ok().filter(|key| matches!(key.len(), 16 | 24 | 32)).ok_or_else(form)
+        };
         let text = std::fs::read_to_string(path).in_file(path.display())?;
         let file = match text.trim_start().starts_with('{') {
             true => serde_json::from_str(&text).map_err(|_| form())?,
@@ -89,7 +91,11 @@ impl FileCipher {
                     _ => thrift.skip(field),
                 })?;
                 let prefix = keys.0.aad_prefix().map(Vec::as_slice).or(stored_prefix).unwrap_or_default();
-                cipher = Some(Self { keys: keys.0.clone(), file_aad: [prefix, unique].concat(), counter_mode: algorithm.id == 2 });
+                cipher = Some(Self {
+                    keys: keys.0.clone(),
+                    file_aad: [prefix, unique].concat(),
+                    counter_mode: algorithm.id == 2,
+                });
                 Some(())
             })
         });
@@ -103,7 +109,9 @@ impl FileCipher {
     pub fn key(&self, column: &ColumnCryptoMetaData) -> Option<Vec<u8>> {
         let key = match column {
             ColumnCryptoMetaData::ENCRYPTION_WITH_FOOTER_KEY => self.keys.footer_key(None),
-            ColumnCryptoMetaData::ENCRYPTION_WITH_COLUMN_KEY(own) => self.keys.column_key(&own.path_in_schema.join("."), None),
+            ColumnCryptoMetaData::ENCRYPTION_WITH_COLUMN_KEY(own) => {
+                self.keys.column_key(&own.path_in_schema.join("."), None)
+            }
         };
         key.ok().map(|key| key.into_owned())
     }
@@ -124,7 +132,10 @@ impl FileCipher {
                         Ctr32BE::<$aes>::new_from_slices(key, &counter).ok()?.apply_keystream(&mut plain);
                         Some(plain)
                     } else {
-                        AesGcm::<$aes, U12>::new_from_slice(key).ok()?.decrypt(nonce.into(), Payload { msg, aad: &aad }).ok()
+                        AesGcm::<$aes, U12>::new_from_slice(key)
+                            .ok()?
+                            .decrypt(nonce.into(), Payload { msg, aad: &aad })
+                            .ok()
                     }
                 };
             }
@@ -134,6 +145,8 @@ impl FileCipher {
                 _ => open_with!(Aes256),
             }
         });
-        opened.map(Bytes::from).ok_or_else(|| Error::unsupported("a page does not decrypt: the key is wrong or the file was altered"))
+        opened
+            .map(Bytes::from)
+            .ok_or_else(|| Error::unsupported("a page does not decrypt: the key is wrong or the file was altered"))
     }
 }

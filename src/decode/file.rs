@@ -80,7 +80,10 @@ impl ParquetFile {
 
     /// What a leaf takes in the file.
     pub fn leaf_bytes(&self, leaf: usize) -> u64 {
-        (0..self.metadata.num_row_groups()).map(|group| self.chunk_bytes(group, leaf)).map(|bytes| bytes.end - bytes.start).sum()
+        (0..self.metadata.num_row_groups())
+            .map(|group| self.chunk_bytes(group, leaf))
+            .map(|bytes| bytes.end - bytes.start)
+            .sum()
     }
 
     pub(super) fn page_map(&self, group: usize, leaf: usize) -> &Mutex<PageMap> {
@@ -98,10 +101,16 @@ impl ParquetFile {
                 let chunk = self.chunk_bytes(group, leaf);
                 let known = self.page_map(group, leaf).try_lock().filter(|_| first < end).and_then(|map| {
                     let (from, to) = (map.pages[map.find(first)?], map.pages[map.find(end - 1)?]);
-                    Some((map.dictionary.map(|page| page.offset..page.offset + page.len), from.offset..to.offset + to.len))
+                    Some((
+                        map.dictionary.map(|page| page.offset..page.offset + page.len),
+                        from.offset..to.offset + to.len,
+                    ))
                 });
                 let data = (self.chunk(group, leaf).data_page_offset() as u64).clamp(chunk.start, chunk.end);
-                let at = |row: u64| data + (u128::from(chunk.end - data) * u128::from(row) / u128::from((all.end - all.start).max(1))) as u64;
+                let at = |row: u64| {
+                    data + (u128::from(chunk.end - data) * u128::from(row) / u128::from((all.end - all.start).max(1)))
+                        as u64
+                };
                 let (dictionary, pages) = known.unwrap_or_else(|| (Some(chunk.start..data), at(first)..at(end)));
                 ranges.extend(dictionary.into_iter().chain([pages]).filter(|range| !range.is_empty()));
             }
@@ -112,7 +121,9 @@ impl ParquetFile {
     /// About how much a job holds while it reads `leaves` at `row`: a page of each.
     pub fn working_set(&self, leaves: &[usize], row: u64) -> usize {
         let group = self.metadata.row_groups().get(self.group_of(row));
-        let page = |leaf: &usize| group.map_or(0, |group| (group.column(*leaf).uncompressed_size() as u64).min(USUAL_PAGE_BYTES));
+        let page = |leaf: &usize| {
+            group.map_or(0, |group| (group.column(*leaf).uncompressed_size() as u64).min(USUAL_PAGE_BYTES))
+        };
         leaves.iter().map(page).sum::<u64>() as usize
     }
 
@@ -123,7 +134,8 @@ impl ParquetFile {
     }
 
     pub fn import_page_map(&self, chunk: usize, words: &[u64]) {
-        if let (Some(mut ours), Some(theirs)) = (self.page_maps.get(chunk).and_then(Mutex::try_lock), PageMap::from_words(words))
+        if let (Some(mut ours), Some(theirs)) =
+            (self.page_maps.get(chunk).and_then(Mutex::try_lock), PageMap::from_words(words))
             && theirs.pages.len() > ours.pages.len()
         {
             *ours = theirs;
@@ -134,7 +146,8 @@ impl ParquetFile {
 impl Weigh for ParquetFile {
     fn weight(&self) -> usize {
         // Page maps grow later. Allow for pages of the usual size.
-        let pages = ((self.rows() / USUAL_PAGE_ROWS) as usize * self.leaves()).min(self.object.size as usize / 32) + 4 * self.page_maps.len();
+        let pages = ((self.rows() / USUAL_PAGE_ROWS) as usize * self.leaves()).min(self.object.size as usize / 32)
+            + 4 * self.page_maps.len();
         self.metadata.memory_size() + self.page_maps.len() * size_of::<Mutex<PageMap>>() + pages * 32
     }
 }

@@ -42,11 +42,14 @@ pub fn read_metadata(store: &dyn Store, object: &Object, keys: Option<&Keys>) ->
 
 pub fn read(store: &dyn Store, object: &Object, keys: Option<&Keys>) -> Result<Footer> {
     let size = object.size;
-    let no_footer = || Error::corrupt("it does not end with a Parquet footer: it is cut short, still being written, or not Parquet");
+    let no_footer = || {
+        Error::corrupt("it does not end with a Parquet footer: it is cut short, still being written, or not Parquet")
+    };
     if size < TAIL_LEN + 4 {
         return Err(no_footer());
     }
-    let guess = if size <= FETCH_WHOLE && !store.is_local() { size } else { (size / 4096).clamp(16 << 10, 1 << 20).min(size) };
+    let guess =
+        if size <= FETCH_WHOLE && !store.is_local() { size } else { (size / 4096).clamp(16 << 10, 1 << 20).min(size) };
     let mut reader = store.open(object)?;
     let mut end = reader.read(size - guess..size, size)?;
     let (len, magic) = end[end.len() - TAIL_LEN as usize..].split_at(4);
@@ -57,7 +60,9 @@ pub fn read(store: &dyn Store, object: &Object, keys: Option<&Keys>) -> Result<F
     let len = u64::from(u32::from_le_bytes(len.try_into().expect("the slice has 4 bytes")));
     if len + TAIL_LEN > size || len > MAX_FOOTER_BYTES {
         let limit = MAX_FOOTER_BYTES >> 20;
-        return Err(Error::corrupt(format_args!("its footer claims {len} bytes, in a file of {size}; the limit is {limit} MiB")));
+        return Err(Error::corrupt(format_args!(
+            "its footer claims {len} bytes, in a file of {size}; the limit is {limit} MiB"
+        )));
     }
     let range = size - len - TAIL_LEN..size;
     end = match guess.checked_sub(len + TAIL_LEN) {
@@ -100,7 +105,9 @@ fn check_schema_limits(footer: &[u8]) -> Result<()> {
         let mut leaves = 0;
         for _ in 0..elements {
             let mut children = 0;
-            thrift.fields(|thrift, field| if field.id == CHILDREN { thrift.size().map(|count| children = count) } else { thrift.skip(field) })?;
+            thrift.fields(|thrift, field| {
+                if field.id == CHILDREN { thrift.size().map(|count| children = count) } else { thrift.skip(field) }
+            })?;
             while open.pop_if(|expected| *expected == 0).is_some() {}
             if let Some(expected) = open.last_mut() {
                 *expected -= 1;
@@ -111,7 +118,8 @@ fn check_schema_limits(footer: &[u8]) -> Result<()> {
                 _ => return None,
             }
             if open.len() > MAX_DEPTH || leaves > MAX_COLUMNS {
-                let limits = format!("its schema is over the limit of {MAX_COLUMNS} columns or {MAX_DEPTH} levels of nesting");
+                let limits =
+                    format!("its schema is over the limit of {MAX_COLUMNS} columns or {MAX_DEPTH} levels of nesting");
                 verdict = Err(Error::corrupt(limits));
                 return None;
             }

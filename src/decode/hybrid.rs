@@ -41,7 +41,13 @@ impl Hybrid {
 
     /// Values that are packed with no run header.
     pub fn packed(bytes: Range<usize>, width: usize) -> Self {
-        Self { next_run: bytes.end, end: bytes.end, width, left: bytes.len() * 8 / width, run: Run::Packed { bit: bytes.start * 8 } }
+        Self {
+            next_run: bytes.end,
+            end: bytes.end,
+            width,
+            left: bytes.len() * 8 / width,
+            run: Run::Packed { bit: bytes.start * 8 },
+        }
     }
 
     /// A stream of one value, with no end.
@@ -127,7 +133,8 @@ impl Hybrid {
             match self.run {
                 Run::Repeat(repeated) => matches += skipped * usize::from(repeated == value),
                 Run::Packed { bit } if self.width == 1 && value <= 1 => {
-                    let word = |at: usize| (load(bytes, at) & ((1 << (bit + skipped - at).min(56)) - 1)).count_ones() as usize;
+                    let word =
+                        |at: usize| (load(bytes, at) & ((1 << (bit + skipped - at).min(56)) - 1)).count_ones() as usize;
                     let ones: usize = (bit..bit + skipped).step_by(56).map(word).sum();
                     matches += if value == 1 { ones } else { skipped - ones };
                 }

@@ -67,7 +67,9 @@ impl Decoder {
             let schema = self.share(FileSchema::new(footer.metadata.file_metadata(), self.options.binary_as_text)?);
             ParquetFile::new(object.clone(), footer, schema)
         };
-        self.footers.get_or_load(&object.version, load).map_err(|error| error.in_file(self.store.describe(&object.path)))
+        self.footers
+            .get_or_load(&object.version, load)
+            .map_err(|error| error.in_file(self.store.describe(&object.path)))
     }
 
     /// For a file that is wanted only for its metadata, such as `_metadata`.

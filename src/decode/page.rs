@@ -46,7 +46,12 @@ fn cut_short() -> Error {
 }
 
 impl Page {
-    pub(super) fn decode(header: &PageHeader, body: Bytes, codec: Compression, column: &ColumnDescriptor) -> Result<Self> {
+    pub(super) fn decode(
+        header: &PageHeader,
+        body: Bytes,
+        codec: Compression,
+        column: &ColumnDescriptor,
+    ) -> Result<Self> {
         let mut bytes = uncompressed(header, body, codec)?;
         let mut rest = 0..bytes.len();
         let mut streams = [Hybrid::constant(0); 2];
@@ -69,7 +74,9 @@ impl Page {
             let start = bytes.len();
             match (physical, encoding) {
                 (Physical::Boolean, _) if plain => append_booleans(Hybrid::packed(rest, 1), count, &mut bytes)?,
-                (Physical::Boolean, Encoding::RLE) => append_booleans(Hybrid::new(rest.start + 4..rest.end, 1)?, count, &mut bytes)?,
+                (Physical::Boolean, Encoding::RLE) => {
+                    append_booleans(Hybrid::new(rest.start + 4..rest.end, 1)?, count, &mut bytes)?
+                }
                 _ => expand(encoding, physical, Bytes::copy_from_slice(&bytes[rest]), count, &mut bytes)?,
             }
             rest = start..bytes.len();
@@ -85,7 +92,12 @@ impl Page {
         Self::new(header, streams, bytes, content)
     }
 
-    fn new(header: &PageHeader, [repetition, definition]: [Hybrid; 2], bytes: Vec<u8>, content: Content) -> Result<Self> {
+    fn new(
+        header: &PageHeader,
+        [repetition, definition]: [Hybrid; 2],
+        bytes: Vec<u8>,
+        content: Content,
+    ) -> Result<Self> {
         Ok(Self {
             rows: { repetition }.skip_counting(&bytes, header.values, 0)?,
             bytes,
@@ -104,8 +116,12 @@ impl Page {
     pub fn values(&self) -> Values<'_> {
         match &self.content {
             Content::Indices(_) => Values::Fixed { bytes: &[], width: 0, count: 0 },
-            &Content::Fixed { start, width, count } => Values::Fixed { bytes: &self.bytes[start..][..width * count], width, count },
-            Content::Strings { starts, longest } => Values::Strings(Strings { bytes: &self.bytes, starts, longest: *longest }),
+            &Content::Fixed { start, width, count } => {
+                Values::Fixed { bytes: &self.bytes[start..][..width * count], width, count }
+            }
+            Content::Strings { starts, longest } => {
+                Values::Strings(Strings { bytes: &self.bytes, starts, longest: *longest })
+            }
         }
     }
 
@@ -117,7 +133,8 @@ impl Page {
     /// Something worked out from this dictionary once for all jobs, such as its text.
     pub fn derived<T: Any + Send + Sync>(&self, key: Fingerprint, derive: impl FnOnce() -> T) -> Arc<T> {
         let mut derived = self.derived.lock();
-        let known = derived.iter().find(|(known, _)| *known == key).and_then(|(_, value)| value.clone().downcast().ok());
+        let known =
+            derived.iter().find(|(known, _)| *known == key).and_then(|(_, value)| value.clone().downcast().ok());
         known.unwrap_or_else(|| {
             let value = Arc::new(derive());
             derived.push((key, value.clone()));
@@ -148,7 +165,13 @@ fn uncompressed(header: &PageHeader, body: Bytes, codec: Compression) -> Result<
 }
 
 /// Takes the repetition (0) or definition (1) levels off the front of `rest`.
-fn take_levels(header: &PageHeader, which: usize, max_level: i16, bytes: &mut Vec<u8>, rest: &mut Range<usize>) -> Result<Hybrid> {
+fn take_levels(
+    header: &PageHeader,
+    which: usize,
+    max_level: i16,
+    bytes: &mut Vec<u8>,
+    rest: &mut Range<usize>,
+) -> Result<Hybrid> {
     let width = (i16::BITS - max_level.leading_zeros()) as usize;
     let mut take = |len: usize| {
         let taken = Some(rest.start..rest.start + len).filter(|taken| taken.end <= rest.end).ok_or_else(cut_short)?;
@@ -161,7 +184,10 @@ fn take_levels(header: &PageHeader, which: usize, max_level: i16, bytes: &mut Ve
             // The deprecated encoding packs from the high bit down. Repack it a level to a byte.
             let (packed, start) = (take((header.values * width).div_ceil(8))?, bytes.len());
             for first_bit in (0..header.values).map(|level| packed.start * 8 + level * width) {
-                bytes.push((first_bit..first_bit + width).fold(0, |level, bit| level << 1 | bytes[bit / 8] >> (7 - bit % 8) & 1));
+                bytes.push(
+                    (first_bit..first_bit + width)
+                        .fold(0, |level, bit| level << 1 | bytes[bit / 8] >> (7 - bit % 8) & 1),
+                );
             }
             return Ok(Hybrid::packed(start..bytes.len(), 8));
         }

@@ -27,7 +27,8 @@ impl PageMap {
 
     /// The position of the page in which `row` starts, if that is known yet.
     pub fn find(&self, row: u64) -> Option<usize> {
-        Some(self.pages.partition_point(|page| page.first_row + page.rows <= row)).filter(|position| *position < self.pages.len())
+        Some(self.pages.partition_point(|page| page.first_row + page.rows <= row))
+            .filter(|position| *position < self.pages.len())
     }
 
     pub fn to_words(&self) -> Vec<u64> {

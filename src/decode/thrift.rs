@@ -76,7 +76,11 @@ impl<'a> Thrift<'a> {
             if header == 0 {
                 return Some(());
             }
-            id = if header >> 4 == 0 { i16::try_from(self.integer()?).ok()? } else { id.checked_add(i16::from(header >> 4))? };
+            id = if header >> 4 == 0 {
+                i16::try_from(self.integer()?).ok()?
+            } else {
+                id.checked_add(i16::from(header >> 4))?
+            };
             visit(self, FieldStart { id, kind: header & 15 })?;
         }
     }

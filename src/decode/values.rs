@@ -12,7 +12,11 @@ pub const PADDING: usize = 128;
 #[derive(Clone, Copy, Debug)]
 pub enum Values<'a> {
     /// A boolean takes one byte.
-    Fixed { bytes: &'a [u8], width: usize, count: usize },
+    Fixed {
+        bytes: &'a [u8],
+        width: usize,
+        count: usize,
+    },
     Strings(Strings<'a>),
 }
 
@@ -58,7 +62,9 @@ impl<'a> Values<'a> {
     pub fn get(&self, position: usize) -> &'a [u8] {
         match *self {
             Self::Fixed { bytes, width, .. } => &bytes[position * width..][..width],
-            Self::Strings(Strings { bytes, starts, .. }) => &bytes[starts[position] as usize..starts[position + 1] as usize - GAP],
+            Self::Strings(Strings { bytes, starts, .. }) => {
+                &bytes[starts[position] as usize..starts[position + 1] as usize - GAP]
+            }
         }
     }
 
@@ -67,7 +73,9 @@ impl<'a> Values<'a> {
             Self::Fixed { bytes, width, .. } => {
                 Self::Fixed { bytes: &bytes[range.start * width..range.end * width], width, count: range.len() }
             }
-            Self::Strings(strings) => Self::Strings(Strings { starts: &strings.starts[range.start..=range.end], ..strings }),
+            Self::Strings(strings) => {
+                Self::Strings(Strings { starts: &strings.starts[range.start..=range.end], ..strings })
+            }
         }
     }
 }
@@ -124,7 +132,11 @@ impl ValueBuffer {
         fn copy<const WIDTH: usize>(entries: &[u8], indices: &[u32], out: &mut Vec<u8>) {
             let (entries, _) = entries.as_chunks::<WIDTH>();
             out.resize(indices.len() * WIDTH, 0);
-            out.as_chunks_mut::<WIDTH>().0.iter_mut().zip(indices).for_each(|(value, index)| *value = entries[*index as usize]);
+            out.as_chunks_mut::<WIDTH>()
+                .0
+                .iter_mut()
+                .zip(indices)
+                .for_each(|(value, index)| *value = entries[*index as usize]);
         }
         self.clear();
         let picked = indices.iter().map(|index| entries.get(*index as usize));

@@ -84,7 +84,13 @@ impl Fs {
     }
 
     /// Checks `wanted` on a local path, and the right to enter each directory from the source's top down to it.
-    fn check_source(&self, caller: &Caller, path: &Path, wanted: u32, is_expected: impl Fn(&Metadata) -> bool) -> Result<()> {
+    fn check_source(
+        &self,
+        caller: &Caller,
+        path: &Path,
+        wanted: u32,
+        is_expected: impl Fn(&Metadata) -> bool,
+    ) -> Result<()> {
         let catalog = &self.engine.catalog;
         if !catalog.store().is_local() {
             return Ok(());
@@ -98,7 +104,8 @@ impl Fs {
         };
         let real = path.canonicalize().ok().filter(|real| real.starts_with(&catalog.root)).ok_or_else(denied)?;
         let mut above = real.ancestors().skip(1).take_while(|directory| directory.starts_with(&catalog.root));
-        let passes = above.all(|directory| allowed(directory, ENTER).is_some()) && allowed(&real, wanted).is_some_and(|found| is_expected(&found));
+        let passes = above.all(|directory| allowed(directory, ENTER).is_some())
+            && allowed(&real, wanted).is_some_and(|found| is_expected(&found));
         passes.then_some(()).ok_or_else(denied)
     }
 
@@ -138,13 +145,19 @@ impl Fs {
         }
         let walk = table.folder.walk(self.monitor.freshness(), &caller.cancel);
         let walk = walk.map_err(|error| if error.kind() == Kind::Interrupted { error } else { denied() })?;
-        walk.folders.iter().try_for_each(|(folder, _)| self.check_source(caller, &folder.path, READ | ENTER, |_| true))?;
+        walk.folders
+            .iter()
+            .try_for_each(|(folder, _)| self.check_source(caller, &folder.path, READ | ENTER, |_| true))?;
         walk.files.iter().try_for_each(|file| self.check_file(caller, &file.object))
     }
 
     /// The rows of the view that a caller is about to get. They may be newer than those that [`Self::check_table`] saw.
     pub(super) fn check_view(&self, caller: &Caller, view: &crate::view::View) -> Result<()> {
-        if self.is_trusted(caller) { Ok(()) } else { view.files().try_for_each(|file| self.check_file(caller, &file.object)) }
+        if self.is_trusted(caller) {
+            Ok(())
+        } else {
+            view.files().try_for_each(|file| self.check_file(caller, &file.object))
+        }
     }
 
     /// For `access` and `chdir`. `wanted` has the bits of read, write and execute.

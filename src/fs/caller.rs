@@ -23,7 +23,14 @@ impl Caller {
     fn status<const N: usize>(&self, names: [&str; N]) -> [String; N] {
         let status = fs::read(self.proc_file("status")).unwrap_or_default();
         let status = String::from_utf8_lossy(&status);
-        names.map(|name| status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap_or_default().trim().to_owned())
+        names.map(|name| {
+            status
+                .lines()
+                .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+                .unwrap_or_default()
+                .trim()
+                .to_owned()
+        })
     }
 
     pub(super) fn process(&self) -> u32 {

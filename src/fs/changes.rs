@@ -58,8 +58,12 @@ impl Fs {
         let mut interest = Interest::default();
         for inode in self.inodes.select(|node| matches!(node, Node::Text(_) | Node::Directory(_))) {
             match &inode.node {
-                Node::Text(text) if text.is_open() && text.table.file.is_none() => interest.tables.push(text.table.clone()),
-                Node::Directory(directory @ DirectoryNode { role: Role::Files(_) | Role::Table(_), .. }) if !directory.announced.lock().is_unnoticed() => {
+                Node::Text(text) if text.is_open() && text.table.file.is_none() => {
+                    interest.tables.push(text.table.clone())
+                }
+                Node::Directory(directory @ DirectoryNode { role: Role::Files(_) | Role::Table(_), .. })
+                    if !directory.announced.lock().is_unnoticed() =>
+                {
                     interest.folders.extend(directory.folder().cloned());
                 }
                 _ => {}

@@ -89,14 +89,15 @@ impl Fs {
     fn entries_from(&self, node: &DirectoryNode, origin: Origin) -> Arc<Entries> {
         let mut cached = node.entries.lock();
         let mut changed_at = None;
-        if let Some((earlier, entries, earlier_change)) = &*cached {
-            let same_names = match (earlier, &origin) {
+        if let Some((earlier, entries, _)) = &mut *cached {
+            let same_names = match (&*earlier, &origin) {
                 (Origin::Directory(a), Origin::Directory(b)) => Arc::ptr_eq(a, b) || a.shows_the_same_as(b),
                 (Origin::Snapshot(a), Origin::Snapshot(b)) => Arc::ptr_eq(a, b) || a.columns == b.columns,
                 _ => true,
             };
             if same_names {
-                return cached.insert((origin, entries.clone(), *earlier_change)).1.clone();
+                *earlier = origin;
+                return entries.clone();
             }
             changed_at = Some(SystemTime::now());
         }
@@ -155,11 +156,16 @@ impl Fs {
             (Some(Child::Live(live)), _) => return Ok(self.lookup_live(caller, &parent, name, *live)),
             (Some(child), _) => child.clone(),
             (None, Role::Root) if name == TABLES => Child::Table(None),
-            (None, Role::Columns(table)) => projection(&self.snapshot_for(caller, table)?.columns, name)?.ok_or_else(no_such_name)?,
+            (None, Role::Columns(table)) => {
+                projection(&self.snapshot_for(caller, table)?.columns, name)?.ok_or_else(no_such_name)?
+            }
             (None, _) => return Err(no_such_name()),
         };
-        let usable = |node: &Node| !matches!(node, Node::Text(text) if text.is_retired()) && !matches!(node, Node::Ghost(_));
-        let inode = self.inodes.look_up(&parent, name, child.identity(), usable, || self.node_for(directory, &child, shown_path(&parent, Some(name))));
+        let usable =
+            |node: &Node| !matches!(node, Node::Text(text) if text.is_retired()) && !matches!(node, Node::Ghost(_));
+        let inode = self.inodes.look_up(&parent, name, child.identity(), usable, || {
+            self.node_for(directory, &child, shown_path(&parent, Some(name)))
+        });
         if let Node::Directory(directory) = &inode.node {
             self.notice_directory(caller, directory);
         }
@@ -168,7 +174,8 @@ impl Fs {
 
     fn node_for(&self, parent: &DirectoryNode, child: &Child, shown_as: String) -> Node {
         let above = parent.folder().unwrap_or(&self.root);
-        let folder = |name: &Option<OsString>| name.as_ref().map_or_else(|| self.root.clone(), |name| above.child(name));
+        let folder =
+            |name: &Option<OsString>| name.as_ref().map_or_else(|| self.root.clone(), |name| above.child(name));
         let table = || match &parent.role {
             Role::Table(table) | Role::Columns(table) => table.clone(),
             Role::Root | Role::Files(_) => unreachable!("only a table's directories hold its files"),
@@ -184,9 +191,11 @@ impl Fs {
             Child::Columns => Node::directory(Role::Columns(table())),
             Child::Link(target) => Node::Link(target.clone()),
             Child::Text(content) => Node::Text(TextFile::new(table(), content.clone(), shown_as)),
-            Child::FileAsText(file, format) => {
-                Node::Text(TextFile::new(Table::new(above.clone(), Some(file.clone())), Content::Rows(*format, None), shown_as))
-            }
+            Child::FileAsText(file, format) => Node::Text(TextFile::new(
+                Table::new(above.clone(), Some(file.clone())),
+                Content::Rows(*format, None),
+                shown_as,
+            )),
             Child::Passthrough(object) => Node::Passthrough(object.clone()),
             Child::Live(_) => unreachable!("live files have a lookup of their own"),
         }
@@ -195,7 +204,11 @@ impl Fs {
     /// A program that may be about to watch a directory never lists it, and a change can only be told
     /// against a listing. Local ones are made now; remote ones wait for their turn to be polled.
     pub(super) fn notice_directory(&self, caller: &Caller, directory: &DirectoryNode) {
-        let Some(folder) = directory.folder().filter(|_| self.monitor.is_on() && directory.announced.lock().is_unnoticed()) else { return };
+        let Some(folder) =
+            directory.folder().filter(|_| self.monitor.is_on() && directory.announced.lock().is_unnoticed())
+        else {
+            return;
+        };
         let options = super::SizeOptions { exact_sizes: false, ..self.options.sizes.clone() };
         if !self.replay.is_replayer(caller) && Program::of(caller, &options).needs_size() {
             directory.announced.lock().notice();
@@ -227,7 +240,14 @@ impl Fs {
     }
 
     /// Up to `most` names, after the first `offset`.
-    pub fn read_directory(&self, caller: &Caller, number: u64, handle: u64, offset: usize, most: usize) -> Result<Vec<ListedName>> {
+    pub fn read_directory(
+        &self,
+        caller: &Caller,
+        number: u64,
+        handle: u64,
+        offset: usize,
+        most: usize,
+    ) -> Result<Vec<ListedName>> {
         let (inode, handle) = (self.inode(number)?, self.handles.get(handle)?);
         let Handle::Directory(listing) = &*handle else { return Err(superseded()) };
         let entries = {
@@ -239,8 +259,13 @@ impl Fs {
             entries.clone()
         };
         let dots = [(".", number), ("..", inode.parent.as_ref().map_or(number, |parent| parent.number))];
-        let listed = |position: usize| match position.checked_sub(dots.len()).map(|position| &entries.listed[position]) {
-            Some((name, child)) => ListedName { inode: self.inodes.number_for(number, name, child.identity()), kind: kind_of(child), name: name.clone() },
+        let listed = |position: usize| match position.checked_sub(dots.len()).map(|position| &entries.listed[position])
+        {
+            Some((name, child)) => ListedName {
+                inode: self.inodes.number_for(number, name, child.identity()),
+                kind: kind_of(child),
+                name: name.clone(),
+            },
             None => ListedName { inode: dots[position].1, kind: FileKind::Directory, name: dots[position].0.into() },
         };
         Ok((offset..dots.len() + entries.listed.len()).take(most).map(listed).collect())

@@ -67,8 +67,12 @@ impl Announced {
     pub fn begin(&mut self, entries: &Arc<Entries>) {
         *self = match self {
             Self::Names(..) => return,
-            Self::New(at) if at.elapsed() < WATCHERS_COME_WITHIN => Self::Names(Arc::default(), Some(Instant::now() + TIME_TO_WATCH)),
-            Self::Noticed(at) if at.elapsed().is_ok_and(|waited| waited > TIME_TO_WATCH) => Self::Names(Arc::new(entries.modified_before(*at)), None),
+            Self::New(at) if at.elapsed() < WATCHERS_COME_WITHIN => {
+                Self::Names(Arc::default(), Some(Instant::now() + TIME_TO_WATCH))
+            }
+            Self::Noticed(at) if at.elapsed().is_ok_and(|waited| waited > TIME_TO_WATCH) => {
+                Self::Names(Arc::new(entries.modified_before(*at)), None)
+            }
             _ => Self::Names(entries.clone(), None),
         };
     }
@@ -105,7 +109,9 @@ impl Replay {
     }
 
     pub fn file_changed(&self, inode: &Inode) {
-        self.update(|state| state.changed_files.extend(inode.parent.as_ref().map(|parent| (parent.number, inode.path()))));
+        self.update(|state| {
+            state.changed_files.extend(inode.parent.as_ref().map(|parent| (parent.number, inode.path())))
+        });
     }
 
     pub fn stop(&self) {
@@ -123,7 +129,9 @@ impl Fs {
     /// events are replayed, so a burst takes no more memory than the names in it.
     pub fn next_events(&self) -> Option<Vec<Event>> {
         let mut state = self.replay.state.lock();
-        self.replay.due.wait_while(&mut state, |state| !state.stopped && !state.directories_changed && state.changed_files.is_empty());
+        self.replay.due.wait_while(&mut state, |state| {
+            !state.stopped && !state.directories_changed && state.changed_files.is_empty()
+        });
         let (stopped, files) = (state.stopped, std::mem::take(&mut state.changed_files));
         state.directories_changed = false;
         drop(state);
@@ -133,7 +141,8 @@ impl Fs {
         directories.sort_by_cached_key(|inode| inode.path());
         for inode in directories.iter().filter(|inode| self.is_current(inode)) {
             let Node::Directory(directory) = &inode.node else { continue };
-            if let Some(entries) = self.known_entries(directory).filter(|_| !directory.announced.lock().is_unnoticed()) {
+            if let Some(entries) = self.known_entries(directory).filter(|_| !directory.announced.lock().is_unnoticed())
+            {
                 self.announce(inode, directory, entries, &mut events);
             }
         }
@@ -142,7 +151,11 @@ impl Fs {
     }
 
     fn announce(&self, inode: &Inode, directory: &DirectoryNode, now: Arc<Entries>, events: &mut Vec<Event>) {
-        let Announced::Names(told, not_before) = std::mem::replace(&mut *directory.announced.lock(), Announced::Names(now.clone(), None)) else { return };
+        let Announced::Names(told, not_before) =
+            std::mem::replace(&mut *directory.announced.lock(), Announced::Names(now.clone(), None))
+        else {
+            return;
+        };
         if Arc::ptr_eq(&told, &now) {
             return;
         }
@@ -171,7 +184,9 @@ impl Fs {
     pub fn replay<T>(&self, event: &Event, replay: impl FnOnce() -> T) -> T {
         self.replay.update(|state| state.under_way = Some(event.clone()));
         // A name that the kernel still holds would answer for itself.
-        if let (Some(kernel), Some(name), EventKind::Created(_)) = (self.kernel.get(), event.path.file_name(), event.kind) {
+        if let (Some(kernel), Some(name), EventKind::Created(_)) =
+            (self.kernel.get(), event.path.file_name(), event.kind)
+        {
             kernel.drop_name(event.parent, name);
         }
         let result = replay();
@@ -180,7 +195,12 @@ impl Fs {
     }
 
     /// To the replay process, a new name does not exist yet, and a removed one still does.
-    pub(super) fn lookup_for_replay(&self, caller: &Caller, parent: &Arc<Inode>, name: &OsStr) -> Option<Result<Attributes>> {
+    pub(super) fn lookup_for_replay(
+        &self,
+        caller: &Caller,
+        parent: &Arc<Inode>,
+        name: &OsStr,
+    ) -> Option<Result<Attributes>> {
         let event = self.replay.is_replayer(caller).then(|| self.replay.state.lock().under_way.clone())??;
         let path = parent.path().join(name);
         match event.kind {
@@ -198,7 +218,12 @@ impl Fs {
 
     /// `mknod`, `mkdir` or `symlink` from the replay process: the name is already there.
     pub(super) fn replay_creation(&self, caller: &Caller, parent: u64, name: &OsStr) -> Result<Attributes> {
-        self.replay.state.lock().under_way.take_if(|event| matches!(event.kind, EventKind::Created(_))).ok_or_else(read_only)?;
+        self.replay
+            .state
+            .lock()
+            .under_way
+            .take_if(|event| matches!(event.kind, EventKind::Created(_)))
+            .ok_or_else(read_only)?;
         let attributes = self.lookup(caller, parent, name)?;
         if let Node::Directory(directory) = &self.inode(attributes.inode)?.node {
             let mut announced = directory.announced.lock();

@@ -60,7 +60,10 @@ impl Handles {
     pub fn add(&self, handle: Handle) -> Result<u64> {
         let (mut open, number) = (self.open.lock(), self.last.fetch_add(1, Relaxed) + 1);
         if open.len() >= MAX_HANDLES {
-            return Err(Error::new(Kind::TooManyHandles, format_args!("the mount is at its limit of {MAX_HANDLES} open files")));
+            return Err(Error::new(
+                Kind::TooManyHandles,
+                format_args!("the mount is at its limit of {MAX_HANDLES} open files"),
+            ));
         }
         open.insert(number, Arc::new(handle));
         Ok(number)
@@ -124,8 +127,12 @@ impl Fs {
         let (handle, caching) = match &inode.node {
             _ if for_writing && self.replay.is_replayer(caller) => (Handle::Replay, Caching::Direct),
             _ if for_writing => return Err(read_only()),
-            Node::Text(text) => return self.retry_if_stale(caller, &inode, text, || self.open_text(caller, &inode, text)),
-            Node::Live(live) => self.open_live(caller, live).map(|()| (Handle::Live(inode.clone()), Caching::Direct))?,
+            Node::Text(text) => {
+                return self.retry_if_stale(caller, &inode, text, || self.open_text(caller, &inode, text));
+            }
+            Node::Live(live) => {
+                self.open_live(caller, live).map(|()| (Handle::Live(inode.clone()), Caching::Direct))?
+            }
             Node::Passthrough(object) if self.is_current(&inode) => {
                 self.check_file(caller, object).map(|()| (Handle::Passthrough(object.clone()), Caching::Keep))?
             }
@@ -148,7 +155,14 @@ impl Fs {
             let is_follower = program == Program::Follower;
             let is_direct = is_follower || program == Program::DirectReader && view.size().is_none();
             let payer = Mutex::new((!self.engine.catalog.store().is_local()).then(|| caller.process_key()));
-            let handle = Arc::new(TextHandle { opener: caller.clone(), is_direct, is_follower, reader: Mutex::new(reader), polls: Mutex::default(), payer });
+            let handle = Arc::new(TextHandle {
+                opener: caller.clone(),
+                is_direct,
+                is_follower,
+                reader: Mutex::new(reader),
+                polls: Mutex::default(),
+                payer,
+            });
             let _transition = caller.cancel.lock(&text.transition)?;
             if text.view().is_some_and(|current| Arc::ptr_eq(&current, &view)) {
                 text.state.lock().handles.push(handle.clone());
@@ -182,12 +196,20 @@ impl Fs {
     }
 
     /// Short only at the end of the file. With no `caller`, gives `None` rather than wait.
-    pub fn read(&self, caller: Option<&Caller>, handle: u64, offset: u64, len: usize, route: ReadRoute) -> Result<Option<Vec<Bytes>>> {
+    pub fn read(
+        &self,
+        caller: Option<&Caller>,
+        handle: u64,
+        offset: u64,
+        len: usize,
+        route: ReadRoute,
+    ) -> Result<Option<Vec<Bytes>>> {
         let pieces = match (&*self.handles.get(handle)?, caller) {
             (Handle::Text(inode, handle), _) => self.read_text(caller, inode, handle, offset, len, route)?,
             (_, None) => None,
             (Handle::Passthrough(object), _) => {
-                let (mut reader, clip) = (self.engine.catalog.store().open(object)?, |offset: u64| offset.min(object.size));
+                let (mut reader, clip) =
+                    (self.engine.catalog.store().open(object)?, |offset: u64| offset.min(object.size));
                 let range = clip(offset)..clip(offset + len as u64);
                 // In steps, so that the requests are large.
                 let step = offset.next_power_of_two().min(PASSTHROUGH_READ_AHEAD);
@@ -201,7 +223,15 @@ impl Fs {
         Ok(pieces)
     }
 
-    fn read_text(&self, caller: Option<&Caller>, inode: &Inode, handle: &TextHandle, offset: u64, len: usize, route: ReadRoute) -> Result<Option<Vec<Bytes>>> {
+    fn read_text(
+        &self,
+        caller: Option<&Caller>,
+        inode: &Inode,
+        handle: &TextHandle,
+        offset: u64,
+        len: usize,
+        route: ReadRoute,
+    ) -> Result<Option<Vec<Bytes>>> {
         let Node::Text(text) = &inode.node else { return Err(superseded()) };
         let reader = handle.reader.lock().clone();
         let pieces = match caller {

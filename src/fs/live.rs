@@ -55,16 +55,21 @@ impl Fs {
         let text = self.live_text(caller, kind);
         let usable = |node: &Node| {
             let Node::Live(live) = node else { return false };
-            let is_awaited = |state: &State| state.awaited_reader == Some(caller.thread) && state.modified.elapsed().is_ok_and(|age| age < STAT_TO_OPEN);
+            let is_awaited = |state: &State| {
+                state.awaited_reader == Some(caller.thread)
+                    && state.modified.elapsed().is_ok_and(|age| age < STAT_TO_OPEN)
+            };
             live.uid == caller.uid && (live.grow_to(&text) || kind == Live::Status && is_awaited(&live.state.lock()))
         };
-        let state = Mutex::new(State { text: text.clone(), modified: SystemTime::now(), awaited_reader: Some(caller.thread) });
+        let state =
+            Mutex::new(State { text: text.clone(), modified: SystemTime::now(), awaited_reader: Some(caller.thread) });
         let make = || Node::Live(LiveFile { kind, uid: caller.uid, state });
         self.attributes(&self.inodes.look_up(root, name, Child::Live(kind).identity(), usable, make))
     }
 
     pub(super) fn update_live(&self, caller: &Caller, live: &LiveFile) -> Result<()> {
-        let outgrown = live.kind == Live::Errors && live.uid == caller.uid && !live.grow_to(&self.live_text(caller, live.kind));
+        let outgrown =
+            live.kind == Live::Errors && live.uid == caller.uid && !live.grow_to(&self.live_text(caller, live.kind));
         if outgrown && self.program(caller) == Program::Follower { Err(replaced()) } else { Ok(()) }
     }
 
@@ -86,11 +91,13 @@ impl Fs {
     fn live_text(&self, caller: &Caller, kind: Live) -> Bytes {
         let (report, trusted) = (self.engine.report(), self.is_trusted(caller));
         if kind == Live::Errors {
-            let visible = report.failures.recent().into_iter().filter(|failure| trusted || failure.user == Some(caller.uid));
+            let visible =
+                report.failures.recent().into_iter().filter(|failure| trusted || failure.user == Some(caller.uid));
             return visible.map(|failure| format!("{}\n", json!(failure))).collect::<String>().into();
         }
         let time = |at: SystemTime| DateTime::<Utc>::from(at).to_rfc3339_opts(SecondsFormat::Millis, true);
-        let caches: serde_json::Map<_, _> = self.engine.cache_usage().into_iter().map(|(name, usage)| (name.to_owned(), json!(usage))).collect();
+        let caches: serde_json::Map<_, _> =
+            self.engine.cache_usage().into_iter().map(|(name, usage)| (name.to_owned(), json!(usage))).collect();
         let mut passes = self.engine.passes_under_way();
         if !trusted {
             passes.iter_mut().for_each(|pass| pass.view.clear());
@@ -115,6 +122,7 @@ impl Fs {
 
 fn resident_bytes() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes: u64 = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?.split_whitespace().next()?.parse().ok()?;
+    let kibibytes: u64 =
+        status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?.split_whitespace().next()?.parse().ok()?;
     Some(kibibytes << 10)
 }

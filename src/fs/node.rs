@@ -86,9 +86,13 @@ impl Fs {
     pub fn getattr(self: &Arc<Self>, caller: &Caller, number: u64, handle: Option<u64>) -> Result<Attributes> {
         let inode = self.inode(number)?;
         match &inode.node {
-            Node::Text(text) => return self.text_attributes(caller, &inode, text, handle.and_then(|handle| self.handles.text(handle))),
+            Node::Text(text) => {
+                return self.text_attributes(caller, &inode, text, handle.and_then(|handle| self.handles.text(handle)));
+            }
             Node::Live(live) => self.update_live(caller, live)?,
-            Node::Directory(_) if !self.is_current(&inode) && !self.replay.is_replayer(caller) => return Err(superseded()),
+            Node::Directory(_) if !self.is_current(&inode) && !self.replay.is_replayer(caller) => {
+                return Err(superseded());
+            }
             Node::Directory(directory) => self.notice_directory(caller, directory),
             _ => {}
         }
@@ -105,7 +109,9 @@ impl Fs {
     /// The text in the views whose size is known, for `df`. The same rows in several views count once.
     pub fn bytes_in_use(&self) -> u64 {
         let texts = self.inodes.select(|node| matches!(node, Node::Text(_)));
-        let sizes = texts.iter().filter_map(|inode| if let Node::Text(text) = &inode.node { Some((text.table.file.is_some(), text.size()?)) } else { None });
+        let sizes = texts.iter().filter_map(|inode| {
+            if let Node::Text(text) = &inode.node { Some((text.table.file.is_some(), text.size()?)) } else { None }
+        });
         let (of_files, of_tables): (Vec<_>, Vec<_>) = sizes.partition(|(is_of_file, _)| *is_of_file);
         of_tables.into_iter().map(|(_, size)| size).fold(of_files.into_iter().map(|(_, size)| size).sum(), u64::max)
     }

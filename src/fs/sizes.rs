@@ -51,12 +51,19 @@ impl Fs {
         if self.replay.is_replayer(caller) { Program::Filter } else { Program::of(caller, &self.options.sizes) }
     }
 
-    pub(super) fn text_attributes(&self, caller: &Caller, inode: &Inode, text: &TextFile, handle: Option<Arc<TextHandle>>) -> Result<Attributes> {
+    pub(super) fn text_attributes(
+        &self,
+        caller: &Caller,
+        inode: &Inode,
+        text: &TextFile,
+        handle: Option<Arc<TextHandle>>,
+    ) -> Result<Attributes> {
         if !self.is_current(inode) {
             text.state.lock().retired = true;
         }
         let through_cache = handle.as_ref().is_some_and(|handle| !handle.is_direct);
-        let is_polling = text.size().is_some() && through_cache && handle.as_ref().is_some_and(|handle| handle.note_end());
+        let is_polling =
+            text.size().is_some() && through_cache && handle.as_ref().is_some_and(|handle| handle.note_end());
         let mut program = None;
         let mut program = || *program.get_or_insert_with(|| self.program(caller));
         if text.is_retired() && !text.is_open() {
@@ -66,9 +73,14 @@ impl Fs {
         }
         // A direct handle comes here only by seeking to the end.
         let seeks_end = handle.is_some() && !through_cache;
-        if text.size().is_none() || !text.is_open() && !text.table.is_fresh(self.monitor.freshness()) || text.is_behind() && !text.is_open() {
+        if text.size().is_none()
+            || !text.is_open() && !text.table.is_fresh(self.monitor.freshness())
+            || text.is_behind() && !text.is_open()
+        {
             match program() {
-                program if program.needs_size() || seeks_end => self.retry_if_stale(caller, inode, text, || self.measure(caller, inode, text))?,
+                program if program.needs_size() || seeks_end => {
+                    self.retry_if_stale(caller, inode, text, || self.measure(caller, inode, text))?
+                }
                 program @ (Program::Lister | Program::Shell) => self.measure_if_cheap(caller, inode, text, program)?,
                 _ => {}
             }
@@ -79,7 +91,10 @@ impl Fs {
                 attributes.size = size;
                 self.settle(inode, text)?;
             }
-            None => (attributes.size, attributes.mode) = (text.state.lock().floor.max(PLACEHOLDER), attributes.mode | STICKY),
+            None => {
+                (attributes.size, attributes.mode) =
+                    (text.state.lock().floor.max(PLACEHOLDER), attributes.mode | STICKY)
+            }
         }
         Ok(attributes)
     }
@@ -104,7 +119,12 @@ impl Fs {
 
     pub(super) fn measure_view(&self, caller: &Caller, inode: &Inode, view: &Arc<View>) -> Result<()> {
         if view.size().is_none() {
-            self.allowances.charge_download(caller, inode.number, view.bytes_to_measure(&caller.cancel)?, self.options.sizes.measure_limit)?;
+            self.allowances.charge_download(
+                caller,
+                inode.number,
+                view.bytes_to_measure(&caller.cancel)?,
+                self.options.sizes.measure_limit,
+            )?;
             view.measure(Purpose::Reading, &caller.cancel)?;
         }
         Ok(())
@@ -115,14 +135,24 @@ impl Fs {
         let (catalog, table) = (&self.engine.catalog, &text.table);
         let is_blank = table.file.as_ref().is_some_and(|file| file.is_blank());
         // `[ -s view ]` must be right, and only a view with no header can be empty.
-        let has_header = !matches!(text.content, Content::Rows(format, _) if !self.engine.dialect.in_format(format).has_header());
+        let has_header =
+            !matches!(text.content, Content::Rows(format, _) if !self.engine.dialect.in_format(format).has_header());
         if is_blank || program == Program::Shell && !has_header {
-            let looked = self.view_to_measure(caller, inode, text).and_then(|view| Reader::new(view).look_past(0, &caller.cancel));
-            return looked.or_else(|error| if matches!(error.kind(), Kind::Superseded | Kind::Interrupted) { Err(error) } else { Ok(()) });
+            let looked = self
+                .view_to_measure(caller, inode, text)
+                .and_then(|view| Reader::new(view).look_past(0, &caller.cancel));
+            return looked.or_else(|error| {
+                if matches!(error.kind(), Kind::Superseded | Kind::Interrupted) { Err(error) } else { Ok(()) }
+            });
         }
         let is_at_hand = match &table.file {
-            Some(file) => catalog.store().is_local() || matches!(text.content, Content::Rows(..)) && self.engine.has_index(file),
-            None => catalog.store().is_local() && (table.known().is_some() || catalog.is_single_file()) || table.is_fresh(self.monitor.freshness()) && matches!(text.content, Content::Rows(..)),
+            Some(file) => {
+                catalog.store().is_local() || matches!(text.content, Content::Rows(..)) && self.engine.has_index(file)
+            }
+            None => {
+                catalog.store().is_local() && (table.known().is_some() || catalog.is_single_file())
+                    || table.is_fresh(self.monitor.freshness()) && matches!(text.content, Content::Rows(..))
+            }
         };
         let Some(time_left) = is_at_hand.then(|| self.allowances.time_left(caller)).flatten() else { return Ok(()) };
         let (began, hurried) = (Instant::now(), Caller { cancel: caller.cancel.within(time_left), ..caller.clone() });
@@ -142,7 +172,8 @@ impl Fs {
     /// Gives the kernel the exact size, if that is known and a handle depends on it.
     pub(super) fn settle(&self, inode: &Inode, text: &TextFile) -> Result<()> {
         let state = text.state.lock();
-        let view = state.bound.as_ref().map(|(_, view)| view.clone()).filter(|_| !state.settled && !state.handles.is_empty());
+        let view =
+            state.bound.as_ref().map(|(_, view)| view.clone()).filter(|_| !state.settled && !state.handles.is_empty());
         drop(state);
         if let Some((size, view)) = view.and_then(|view| Some((view.size()?, view))) {
             self.kernel.get().map_or(Ok(()), |kernel| kernel.raise_size(inode.number, size))?;

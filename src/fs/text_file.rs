@@ -74,7 +74,8 @@ impl TextFile {
     pub fn is_behind(&self) -> bool {
         let state = self.state.lock();
         let Some((bound, _)) = state.bound.as_ref().filter(|_| !state.retired) else { return false };
-        !self.table.is_fresh(Freshness::Any) || !self.table.known().is_some_and(|known| known.is_ok_and(|known| Arc::ptr_eq(&known, bound)))
+        !self.table.is_fresh(Freshness::Any)
+            || !self.table.known().is_some_and(|known| known.is_ok_and(|known| Arc::ptr_eq(&known, bound)))
     }
 }
 
@@ -82,7 +83,10 @@ impl Fs {
     /// The table now, if the caller may read all of it.
     pub(super) fn snapshot_for(&self, caller: &Caller, table: &Table) -> Result<Arc<Snapshot>> {
         self.check_table(caller, table)?;
-        table.snapshot(if self.replay.is_replayer(caller) { Freshness::Any } else { self.monitor.freshness() }, &caller.cancel)
+        table.snapshot(
+            if self.replay.is_replayer(caller) { Freshness::Any } else { self.monitor.freshness() },
+            &caller.cancel,
+        )
     }
 
     /// The view that a new reader gets.
@@ -99,7 +103,13 @@ impl Fs {
     }
 
     /// Turns "the version is gone" into a fresh look, after which the kernel tries the name again.
-    pub(super) fn retry_if_stale<T>(&self, caller: &Caller, inode: &Inode, text: &TextFile, attempt: impl Fn() -> Result<T>) -> Result<T> {
+    pub(super) fn retry_if_stale<T>(
+        &self,
+        caller: &Caller,
+        inode: &Inode,
+        text: &TextFile,
+        attempt: impl Fn() -> Result<T>,
+    ) -> Result<T> {
         match attempt() {
             Err(error) if error.kind() == Kind::Stale && self.monitor.is_on() => {
                 match text.table.file {
@@ -131,7 +141,11 @@ impl Fs {
                 next.1.inherit(&earlier);
                 self.append(inode, text, next, &earlier, cancel)?;
             }
-            (Err(error), bound) if bound.is_none() || matches!(error.kind(), Kind::Interrupted | Kind::Unavailable | Kind::Stale) => return Err(error),
+            (Err(error), bound)
+                if bound.is_none() || matches!(error.kind(), Kind::Interrupted | Kind::Unavailable | Kind::Stale) =>
+            {
+                return Err(error);
+            }
             _ => self.retire(inode, text),
         }
         Ok(())
@@ -141,12 +155,26 @@ impl Fs {
         let name = text.shown_as.clone();
         let describe = || {
             let path = text.table.file.as_ref().map_or(&text.table.folder.path, |file| &file.object.path);
-            Description::new(&text.table.folder, self.engine.catalog.table_name(path), snapshot, &self.engine.dialect.spelling(), cancel)
+            Description::new(
+                &text.table.folder,
+                self.engine.catalog.table_name(path),
+                snapshot,
+                &self.engine.dialect.spelling(),
+                cancel,
+            )
         };
         let document = match &text.content {
-            Content::Rows(_, Some(columns)) if !columns.iter().all(|column| snapshot.columns.contains(column)) => return Err(superseded()),
+            Content::Rows(_, Some(columns)) if !columns.iter().all(|column| snapshot.columns.contains(column)) => {
+                return Err(superseded());
+            }
             Content::Rows(format, columns) => {
-                return Ok(View::new(&self.engine, name, &snapshot.files, columns.as_ref().unwrap_or(&snapshot.columns).clone(), *format));
+                return Ok(View::new(
+                    &self.engine,
+                    name,
+                    &snapshot.files,
+                    columns.as_ref().unwrap_or(&snapshot.columns).clone(),
+                    *format,
+                ));
             }
             Content::SchemaJson => describe()?.schema_json(),
             Content::SchemaSql => describe()?.schema_sql(),
@@ -161,7 +189,14 @@ impl Fs {
     }
 
     /// A reader that stops at the first end of file must get no later rows, which may be a compaction's copies.
-    fn append(&self, inode: &Inode, text: &TextFile, next: (Arc<Snapshot>, Arc<View>), earlier: &View, cancel: &Cancel) -> Result<()> {
+    fn append(
+        &self,
+        inode: &Inode,
+        text: &TextFile,
+        next: (Arc<Snapshot>, Arc<View>),
+        earlier: &View,
+        cancel: &Cancel,
+    ) -> Result<()> {
         let handles = text.state.lock().handles.clone();
         if !handles.iter().all(|handle| handle.has_met_end() && self.check_view(&handle.opener, &next.1).is_ok()) {
             let held_since = text.state.lock().held_since;
@@ -176,7 +211,9 @@ impl Fs {
             return Ok(());
         }
         // Followers go by the size, so it must be known before they learn of any new row.
-        if !handles.is_empty() && let Err(error) = next.1.measure(Purpose::Reading, cancel) {
+        if !handles.is_empty()
+            && let Err(error) = next.1.measure(Purpose::Reading, cancel)
+        {
             if matches!(error.kind(), Kind::Interrupted | Kind::Unavailable | Kind::Stale) {
                 return Err(error);
             }

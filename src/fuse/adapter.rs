@@ -35,25 +35,45 @@ impl Adapter {
             None => fs.lookup(caller, parent.0, &name),
         };
         self.0.defer(request, reply, subject, work, |fs, reply, found| match reply {
-            Some(reply) => reply.entry_with_ttls(&ATTRIBUTE_LIFE, &name_life(&found), &file_attr(&found), Generation(0)),
+            Some(reply) => {
+                reply.entry_with_ttls(&ATTRIBUTE_LIFE, &name_life(&found), &file_attr(&found), Generation(0))
+            }
             None => fs.forget(found.inode, 1),
         });
     }
 
-    fn attributes(&self, request: &Request, reply: ReplyAttr, inode: INodeNo, work: impl FnOnce(&Arc<Fs>, &Caller) -> Result<Attributes> + Send + 'static) {
+    fn attributes(
+        &self,
+        request: &Request,
+        reply: ReplyAttr,
+        inode: INodeNo,
+        work: impl FnOnce(&Arc<Fs>, &Caller) -> Result<Attributes> + Send + 'static,
+    ) {
         self.0.defer(request, reply, Subject(inode.0, None), work, |_, reply, attributes| {
             reply.into_iter().for_each(|reply| reply.attr(&ATTRIBUTE_LIFE, &file_attr(&attributes)));
         });
     }
 
-    fn opened(&self, request: &Request, reply: ReplyOpen, inode: INodeNo, work: impl FnOnce(&Arc<Fs>, &Caller) -> Result<(u64, FopenFlags)> + Send + 'static) {
+    fn opened(
+        &self,
+        request: &Request,
+        reply: ReplyOpen,
+        inode: INodeNo,
+        work: impl FnOnce(&Arc<Fs>, &Caller) -> Result<(u64, FopenFlags)> + Send + 'static,
+    ) {
         self.0.defer(request, reply, Subject(inode.0, None), work, |fs, reply, (handle, flags)| match reply {
             Some(reply) => reply.opened(FileHandle(handle), flags),
             None => fs.release(handle),
         });
     }
 
-    fn done(&self, request: &Request, reply: ReplyEmpty, subject: Subject, work: impl FnOnce(&Arc<Fs>, &Caller) -> Result<()> + Send + 'static) {
+    fn done(
+        &self,
+        request: &Request,
+        reply: ReplyEmpty,
+        subject: Subject,
+        work: impl FnOnce(&Arc<Fs>, &Caller) -> Result<()> + Send + 'static,
+    ) {
         self.0.defer(request, reply, subject, work, |_, reply, ()| reply.into_iter().for_each(ReplyEmpty::ok));
     }
 }
@@ -102,7 +122,10 @@ fn send(reply: ReplyData, pieces: &[Bytes]) {
 
 impl Filesystem for Adapter {
     fn init(&mut self, _request: &Request, config: &mut KernelConfig) -> std::io::Result<()> {
-        let wanted = InitFlags::FUSE_PARALLEL_DIROPS | InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP | InitFlags::FUSE_ATOMIC_O_TRUNC | InitFlags::FUSE_CACHE_SYMLINKS;
+        let wanted = InitFlags::FUSE_PARALLEL_DIROPS
+            | InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP
+            | InitFlags::FUSE_ATOMIC_O_TRUNC
+            | InitFlags::FUSE_CACHE_SYMLINKS;
         _ = config.add_capabilities(wanted & config.capabilities());
         _ = config.set_max_write(MAX_REQUEST_BYTES);
         // Read-ahead that waits for a slow file must leave room for that of others.
@@ -123,10 +146,20 @@ impl Filesystem for Adapter {
     }
 
     fn getattr(&self, request: &Request, inode: INodeNo, handle: Option<FileHandle>, reply: ReplyAttr) {
-        self.attributes(request, reply, inode, move |fs, caller| fs.getattr(caller, inode.0, handle.map(|handle| handle.0)));
+        self.attributes(request, reply, inode, move |fs, caller| {
+            fs.getattr(caller, inode.0, handle.map(|handle| handle.0))
+        });
     }
 
-    fn setattr(&self, request: &Request, inode: INodeNo, changes: SetAttr, _: Option<FileHandle>, _: bool, reply: ReplyAttr) {
+    fn setattr(
+        &self,
+        request: &Request,
+        inode: INodeNo,
+        changes: SetAttr,
+        _: Option<FileHandle>,
+        _: bool,
+        reply: ReplyAttr,
+    ) {
         self.attributes(request, reply, inode, move |fs, caller| fs.set_attributes(caller, inode.0, changes.size));
     }
 
@@ -153,11 +186,26 @@ impl Filesystem for Adapter {
             let (handle, caching) = fs.open(caller, inode.0, for_writing)?;
             let caching = if caching == Caching::Direct { FopenFlags::FOPEN_DIRECT_IO } else { FopenFlags::empty() };
             // Without KEEP_CACHE, an open would drop the pages that other handles are using.
-            Ok((handle, caching | FopenFlags::FOPEN_KEEP_CACHE | if for_writing { FopenFlags::empty() } else { FopenFlags::FOPEN_NOFLUSH }))
+            Ok((
+                handle,
+                caching
+                    | FopenFlags::FOPEN_KEEP_CACHE
+                    | if for_writing { FopenFlags::empty() } else { FopenFlags::FOPEN_NOFLUSH },
+            ))
         });
     }
 
-    fn read(&self, request: &Request, inode: INodeNo, handle: FileHandle, offset: u64, len: u32, _: OpenFlags, owner: Option<LockOwner>, reply: ReplyData) {
+    fn read(
+        &self,
+        request: &Request,
+        inode: INodeNo,
+        handle: FileHandle,
+        offset: u64,
+        len: u32,
+        _: OpenFlags,
+        owner: Option<LockOwner>,
+        reply: ReplyData,
+    ) {
         let route = if owner.is_some() { ReadRoute::Direct } else { ReadRoute::PageCache };
         if let Ok(Some(pieces)) = catch_panic(|| self.0.fs.read(None, handle.0, offset, len as usize, route)) {
             return send(reply, &pieces);
@@ -168,22 +216,37 @@ impl Filesystem for Adapter {
         });
     }
 
-    fn release(&self, _: &Request, _: INodeNo, handle: FileHandle, _: OpenFlags, _: Option<LockOwner>, _: bool, reply: ReplyEmpty) {
+    fn release(
+        &self,
+        _: &Request,
+        _: INodeNo,
+        handle: FileHandle,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        _: bool,
+        reply: ReplyEmpty,
+    ) {
         self.0.fs.release(handle.0);
         reply.ok();
     }
 
     fn opendir(&self, request: &Request, inode: INodeNo, _: OpenFlags, reply: ReplyOpen) {
-        self.opened(request, reply, inode, move |fs, caller| Ok((fs.open_directory(caller, inode.0)?, FopenFlags::empty())));
+        self.opened(request, reply, inode, move |fs, caller| {
+            Ok((fs.open_directory(caller, inode.0)?, FopenFlags::empty()))
+        });
     }
 
     fn readdir(&self, request: &Request, inode: INodeNo, handle: FileHandle, offset: u64, reply: ReplyDirectory) {
         // No entry takes fewer bytes.
         let most = reply.remaining_capacity() / 32;
-        let list = move |fs: &Arc<Fs>, caller: &Caller| fs.read_directory(caller, inode.0, handle.0, offset as usize, most);
+        let list =
+            move |fs: &Arc<Fs>, caller: &Caller| fs.read_directory(caller, inode.0, handle.0, offset as usize, most);
         self.0.defer(request, reply, Subject(inode.0, None), list, move |_, reply, names| {
             let Some(mut reply) = reply else { return };
-            _ = names.iter().zip(offset + 1..).find(|(listed, next)| reply.add(INodeNo(listed.inode), *next, file_type(listed.kind), &listed.name));
+            _ = names
+                .iter()
+                .zip(offset + 1..)
+                .find(|(listed, next)| reply.add(INodeNo(listed.inode), *next, file_type(listed.kind), &listed.name));
             reply.ok();
         });
     }
@@ -194,19 +257,54 @@ impl Filesystem for Adapter {
     }
 
     fn statfs(&self, _request: &Request, _inode: INodeNo, reply: ReplyStatfs) {
-        let (used, free, inodes) = (self.0.fs.bytes_in_use().div_ceil(4096).max(1), self.0.fs.bytes_free() / 4096, self.0.fs.inode_count() as u64);
+        let (used, free, inodes) = (
+            self.0.fs.bytes_in_use().div_ceil(4096).max(1),
+            self.0.fs.bytes_free() / 4096,
+            self.0.fs.inode_count() as u64,
+        );
         reply.statfs(used + free, free, free, inodes + free, free, 4096, 255, 4096);
     }
 
-    fn mknod(&self, request: &Request, parent: INodeNo, name: &OsStr, _: FileType, _: Mode, _: Mode, _: u32, _: Owner, _: &[SecurityContext], reply: ReplyEntry) {
+    fn mknod(
+        &self,
+        request: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        _: FileType,
+        _: Mode,
+        _: Mode,
+        _: u32,
+        _: Owner,
+        _: &[SecurityContext],
+        reply: ReplyEntry,
+    ) {
         self.entry(request, reply, parent, name, Some(FileKind::File));
     }
 
-    fn mkdir(&self, request: &Request, parent: INodeNo, name: &OsStr, _: Mode, _: Mode, _: Owner, _: &[SecurityContext], reply: ReplyEntry) {
+    fn mkdir(
+        &self,
+        request: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        _: Mode,
+        _: Mode,
+        _: Owner,
+        _: &[SecurityContext],
+        reply: ReplyEntry,
+    ) {
         self.entry(request, reply, parent, name, Some(FileKind::Directory));
     }
 
-    fn symlink(&self, request: &Request, parent: INodeNo, name: &OsStr, _: &Path, _: Owner, _: &[SecurityContext], reply: ReplyEntry) {
+    fn symlink(
+        &self,
+        request: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        _: &Path,
+        _: Owner,
+        _: &[SecurityContext],
+        reply: ReplyEntry,
+    ) {
         self.entry(request, reply, parent, name, Some(FileKind::Link));
     }
 
@@ -214,11 +312,29 @@ impl Filesystem for Adapter {
         self.entry(request, reply, parent, name, Some(FileKind::Link));
     }
 
-    fn create(&self, request: &Request, parent: INodeNo, name: &OsStr, _: Mode, _: Mode, _: OpenFlags, _: bool, _: Owner, _: &[SecurityContext], reply: ReplyCreate) {
+    fn create(
+        &self,
+        request: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        _: Mode,
+        _: Mode,
+        _: OpenFlags,
+        _: bool,
+        _: Owner,
+        _: &[SecurityContext],
+        reply: ReplyCreate,
+    ) {
         let (subject, name) = (Subject(parent.0, Some(name.to_owned())), name.to_owned());
         let create = move |fs: &Arc<Fs>, caller: &Caller| fs.create(caller, parent.0, &name);
         self.0.defer(request, reply, subject, create, |fs, reply, (created, handle)| match reply {
-            Some(reply) => reply.created(&Duration::ZERO, &file_attr(&created), Generation(0), FileHandle(handle), FopenFlags::FOPEN_DIRECT_IO),
+            Some(reply) => reply.created(
+                &Duration::ZERO,
+                &file_attr(&created),
+                Generation(0),
+                FileHandle(handle),
+                FopenFlags::FOPEN_DIRECT_IO,
+            ),
             None => {
                 fs.release(handle);
                 fs.forget(created.inode, 1);
@@ -226,10 +342,23 @@ impl Filesystem for Adapter {
         });
     }
 
-    fn write(&self, request: &Request, inode: INodeNo, handle: FileHandle, offset: u64, data: &[u8], _: WriteFlags, _: OpenFlags, _: Option<LockOwner>, reply: ReplyWrite) {
+    fn write(
+        &self,
+        request: &Request,
+        inode: INodeNo,
+        handle: FileHandle,
+        offset: u64,
+        data: &[u8],
+        _: WriteFlags,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        reply: ReplyWrite,
+    ) {
         let (data, len) = (data.to_vec(), data.len() as u32);
         let write = move |fs: &Arc<Fs>, caller: &Caller| fs.write(caller, handle.0, offset, &data);
-        self.0.defer(request, reply, Subject(inode.0, None), write, move |_, reply, ()| reply.into_iter().for_each(|reply| reply.written(len)));
+        self.0.defer(request, reply, Subject(inode.0, None), write, move |_, reply, ()| {
+            reply.into_iter().for_each(|reply| reply.written(len))
+        });
     }
 
     fn flush(&self, request: &Request, inode: INodeNo, handle: FileHandle, _: LockOwner, reply: ReplyEmpty) {
@@ -249,8 +378,21 @@ impl Filesystem for Adapter {
         self.unlink(request, parent, name, reply);
     }
 
-    fn rename(&self, request: &Request, parent: INodeNo, name: &OsStr, to_parent: INodeNo, to_name: &OsStr, _: RenameFlags, _: Option<Owner>, reply: ReplyEmpty) {
-        let (subject, name, to_name) = (Subject(to_parent.0, Some(to_name.to_owned())), name.to_owned(), to_name.to_owned());
-        self.done(request, reply, subject, move |fs, caller| fs.rename(caller, (parent.0, &name), (to_parent.0, &to_name)));
+    fn rename(
+        &self,
+        request: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        to_parent: INodeNo,
+        to_name: &OsStr,
+        _: RenameFlags,
+        _: Option<Owner>,
+        reply: ReplyEmpty,
+    ) {
+        let (subject, name, to_name) =
+            (Subject(to_parent.0, Some(to_name.to_owned())), name.to_owned(), to_name.to_owned());
+        self.done(request, reply, subject, move |fs, caller| {
+            fs.rename(caller, (parent.0, &name), (to_parent.0, &to_name))
+        });
     }
 }

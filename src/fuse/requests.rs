@@ -55,7 +55,8 @@ impl Requests {
         answer: impl FnOnce(&Fs, Option<R>, T) + Send + 'static,
     ) {
         let (uid, gid) = (request.uid().unwrap_or(u32::MAX), request.gid().unwrap_or(u32::MAX));
-        let (id, caller) = (request.unique(), Caller { thread: request.pid(), uid, gid, cancel: Cancel::default() });
+        let (id, caller) =
+            (request.request_id(), Caller { thread: request.pid(), uid, gid, cancel: Cancel::default() });
         let reply = Arc::new(Mutex::new(Some(reply)));
         let abortable = reply.clone();
         let abort = Box::new(move || abortable.lock().take().into_iter().for_each(|reply| reply.fail(Errno::EINTR)));

@@ -81,7 +81,9 @@ fn guess_text(file: &ParquetFile, leaf: usize) -> u64 {
             PhysicalType::DOUBLE => (12, 0),
             PhysicalType::INT96 => (29, 0),
             PhysicalType::FIXED_LEN_BYTE_ARRAY => (chunk.column_descr().type_length().max(0) as u64, 0),
-            PhysicalType::BYTE_ARRAY => (8, chunk.unencoded_byte_array_data_bytes().unwrap_or(0).max(chunk.uncompressed_size())),
+            PhysicalType::BYTE_ARRAY => {
+                (8, chunk.unencoded_byte_array_data_bytes().unwrap_or(0).max(chunk.uncompressed_size()))
+            }
         };
         levels.saturating_sub(nulls).saturating_mul(per_value).max(at_least.max(0) as u64).saturating_add(levels)
     };

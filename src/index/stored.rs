@@ -45,7 +45,9 @@ impl FileIndex {
     }
 
     fn to_bytes(&self) -> Vec<u8> {
-        let record = |(key, words): (&u128, &Vec<u64>)| [[(key >> 64) as u64, *key as u64, words.len() as u64].as_slice(), words].concat();
+        let record = |(key, words): (&u128, &Vec<u64>)| {
+            [[(key >> 64) as u64, *key as u64, words.len() as u64].as_slice(), words].concat()
+        };
         self.records.iter().flat_map(record).flat_map(u64::to_le_bytes).collect()
     }
 
@@ -76,7 +78,11 @@ impl Index {
 
     pub fn load(&self, version: Fingerprint) -> Arc<FileIndex> {
         self.memory.get(&version).unwrap_or_else(|| {
-            let stored = self.disk.as_ref().and_then(|disk| FileIndex::from_bytes(&disk.get(version, ENTRY_NAME)?)).map(Arc::new);
+            let stored = self
+                .disk
+                .as_ref()
+                .and_then(|disk| FileIndex::from_bytes(&disk.get(version, ENTRY_NAME)?))
+                .map(Arc::new);
             stored.inspect(|stored| self.memory.insert(version, stored.clone())).unwrap_or_default()
         })
     }

@@ -39,9 +39,17 @@ pub fn start_in_background() -> Result<Option<Readiness>> {
 
 /// The descriptors above the standard three. Call it before opening any.
 pub fn inherited_descriptors() -> Vec<i32> {
-    let listed: Vec<i32> = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    let listed: Vec<i32> = std::fs::read_dir("/proc/self/fd")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect();
     // The listing's own descriptor is closed by now.
-    listed.into_iter().filter(|descriptor| *descriptor > 2 && std::fs::read_link(format!("/proc/self/fd/{descriptor}")).is_ok()).collect()
+    listed
+        .into_iter()
+        .filter(|descriptor| *descriptor > 2 && std::fs::read_link(format!("/proc/self/fd/{descriptor}")).is_ok())
+        .collect()
 }
 
 impl Readiness {
@@ -70,6 +78,9 @@ impl Readiness {
 }
 
 fn notify_systemd(socket: &OsStr) -> io::Result<usize> {
-    let address = socket.as_bytes().strip_prefix(b"@").map_or_else(|| SocketAddr::from_pathname(socket), SocketAddr::from_abstract_name)?;
+    let address = socket
+        .as_bytes()
+        .strip_prefix(b"@")
+        .map_or_else(|| SocketAddr::from_pathname(socket), SocketAddr::from_abstract_name)?;
     UnixDatagram::unbound()?.send_to_addr(b"READY=1\n", &address)
 }

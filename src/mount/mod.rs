@@ -22,8 +22,10 @@ use crate::work;
 pub fn serve(fs: &Arc<Fs>, source: &str, point: &Path, on_ready: impl FnOnce()) -> Result<()> {
     let runtime = work::runtime();
     let _inside = runtime.enter();
-    let [mut interrupt, mut terminate, mut hangup] = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
-    let session = Session::mount(fs.clone(), source, point).map_err(|error| points::explain_failed_mount(error, point, fs.is_shared()))?;
+    let [mut interrupt, mut terminate, mut hangup] =
+        [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
+    let session = Session::mount(fs.clone(), source, point)
+        .map_err(|error| points::explain_failed_mount(error, point, fs.is_shared()))?;
     let device = points::device_of(point);
 
     let (ended, session_end) = tokio::sync::oneshot::channel();
@@ -31,7 +33,9 @@ pub fn serve(fs: &Arc<Fs>, source: &str, point: &Path, on_ready: impl FnOnce()) 
     let refresher = fs.clone();
     thread::Builder::new().name("refresh".into()).spawn(move || refresher.keep_fresh())?;
     let (announcer, mounted_on) = (fs.clone(), point.to_owned());
-    thread::Builder::new().name("events".into()).spawn(move || replayer::announce_changes(&announcer, &mounted_on, device))?;
+    thread::Builder::new()
+        .name("events".into())
+        .spawn(move || replayer::announce_changes(&announcer, &mounted_on, device))?;
     on_ready();
 
     let session_result = runtime.block_on(async {

@@ -30,7 +30,11 @@ fn mounts() -> Vec<Mounted> {
         let (major, minor) = str::from_utf8(fields.get(2)?).ok()?.split_once(':')?;
         let kind = fields.iter().skip_while(|field| **field != b"-").nth(1)?;
         let is_ours = kind.strip_prefix(b"fuse.") == Some(SUBTYPE.as_bytes());
-        Some(Mounted { point: unescape(fields.get(4)?), device: libc::makedev(major.parse().ok()?, minor.parse().ok()?), is_ours })
+        Some(Mounted {
+            point: unescape(fields.get(4)?),
+            device: libc::makedev(major.parse().ok()?, minor.parse().ok()?),
+            is_ours,
+        })
     };
     table.split(|byte| *byte == b'\n').filter_map(parse).collect()
 }
@@ -61,7 +65,10 @@ pub fn mounted_points() -> Vec<PathBuf> {
 /// The path as the mount table spells it, found without touching a mount that may be dead.
 fn resolve(point: &Path) -> Result<PathBuf> {
     let absolute = std::path::absolute(point)?;
-    let by_parent = absolute.parent().zip(absolute.file_name()).and_then(|(parent, name)| Some(parent.canonicalize().ok()?.join(name)));
+    let by_parent = absolute
+        .parent()
+        .zip(absolute.file_name())
+        .and_then(|(parent, name)| Some(parent.canonicalize().ok()?.join(name)));
     by_parent.filter(|path| mounted_on(path).is_some()).map_or_else(|| Ok(absolute.canonicalize()?), Ok)
 }
 
@@ -80,11 +87,15 @@ pub fn prepare_point(given: &Path) -> Result<PathBuf> {
         detach(&point, true)?;
     }
     match mounted_on(&point) {
-        Some(Mounted { is_ours: true, .. }) => Err(refuse(Kind::Exists, "the mount point is busy: parquetfs is already mounted there; end that with `parquetfs unmount`")),
+        Some(Mounted { is_ours: true, .. }) => Err(refuse(
+            Kind::Exists,
+            "the mount point is busy: parquetfs is already mounted there; end that with `parquetfs unmount`",
+        )),
         // An automount point or a container's volume is a mount too, and is meant to be mounted on.
-        Some(_) if point.read_dir().is_ok_and(|mut names| names.next().is_some()) => {
-            Err(refuse(Kind::Exists, "the mount point is busy: another filesystem is mounted there; choose an empty directory"))
-        }
+        Some(_) if point.read_dir().is_ok_and(|mut names| names.next().is_some()) => Err(refuse(
+            Kind::Exists,
+            "the mount point is busy: another filesystem is mounted there; choose an empty directory",
+        )),
         _ if !point.is_dir() => Err(refuse(Kind::Invalid, "the mount point is not a directory")),
         _ => Ok(point),
     }
@@ -92,28 +103,38 @@ pub fn prepare_point(given: &Path) -> Result<PathBuf> {
 
 pub fn explain_failed_mount(error: io::Error, point: &Path, shared: bool) -> Error {
     let remedy = match std::fs::File::options().read(true).write(true).open("/dev/fuse").map_err(|error| error.kind()) {
-        Err(io::ErrorKind::NotFound) => "there is no /dev/fuse: run `modprobe fuse`, or start the container with `--device /dev/fuse --cap-add SYS_ADMIN`",
+        Err(io::ErrorKind::NotFound) => {
+            "there is no /dev/fuse: run `modprobe fuse`, or start the container with `--device /dev/fuse --cap-add SYS_ADMIN`"
+        }
         Err(_) => "this user may not open /dev/fuse: it should have mode 666",
         Ok(_) if error.kind() == io::ErrorKind::NotFound => "fusermount3 is missing: install the fuse3 package",
         Ok(_) if shared => "--allow-other needs root, or the line user_allow_other in /etc/fuse.conf",
         Ok(_) => "the user must be able to write to the mount point, and a container needs `--cap-add SYS_ADMIN`",
     };
-    Error::new(Kind::Unavailable, format_args!("cannot mount: {}", error.to_string().trim_end())).and(remedy).in_file(point.display())
+    Error::new(Kind::Unavailable, format_args!("cannot mount: {}", error.to_string().trim_end()))
+        .and(remedy)
+        .in_file(point.display())
 }
 
 /// A `lazy` detach succeeds while programs are still using the mount.
 pub fn detach(point: &Path, lazy: bool) -> Result<()> {
-    let failure = match umount2(point, MntFlags::UMOUNT_NOFOLLOW | if lazy { MntFlags::MNT_DETACH } else { MntFlags::empty() }) {
-        Ok(()) => return Ok(()),
-        Err(Errno::EPERM) => {
-            let output = Command::new("fusermount3").arg(if lazy { "-uz" } else { "-u" }).arg("--").arg(point).output().in_file("fusermount3")?;
-            if output.status.success() {
-                return Ok(());
+    let failure =
+        match umount2(point, MntFlags::UMOUNT_NOFOLLOW | if lazy { MntFlags::MNT_DETACH } else { MntFlags::empty() }) {
+            Ok(()) => return Ok(()),
+            Err(Errno::EPERM) => {
+                let output = Command::new("fusermount3")
+                    .arg(if lazy { "-uz" } else { "-u" })
+                    .arg("--")
+                    .arg(point)
+                    .output()
+                    .in_file("fusermount3")?;
+                if output.status.success() {
+                    return Ok(());
+                }
+                String::from_utf8_lossy(&output.stderr).trim_end().to_owned()
             }
-            String::from_utf8_lossy(&output.stderr).trim_end().to_owned()
-        }
-        Err(errno) => errno.desc().to_owned(),
-    };
+            Err(errno) => errno.desc().to_owned(),
+        };
     Err(Error::new(Kind::Unavailable, format_args!("cannot unmount: {failure}")).in_file(point.display()))
 }
 
@@ -123,16 +144,24 @@ pub fn unmount(given: &Path, force: bool) -> Result<()> {
     if !mounted_on(&point).is_some_and(|mounted| mounted.is_ours) {
         return Err(Error::invalid("parquetfs is not mounted there").in_file(given.display()));
     }
-    let status: Option<serde_json::Value> = std::fs::read(point.join("status.json")).ok().and_then(|text| serde_json::from_slice(&text).ok());
+    let status: Option<serde_json::Value> =
+        std::fs::read(point.join("status.json")).ok().and_then(|text| serde_json::from_slice(&text).ok());
     let daemon = status.and_then(|status| status["pid"].as_u64());
     // The replay of an event holds the mount for a moment.
     let attempt = || detach(&point, is_dead(&point));
-    let detached = (0..10).fold(attempt(), |result, _| result.or_else(|_| (std::thread::sleep(Duration::from_millis(20)), attempt()).1));
+    let detached = (0..10)
+        .fold(attempt(), |result, _| result.or_else(|_| (std::thread::sleep(Duration::from_millis(20)), attempt()).1));
     if let Err(error) = detached {
-        return if force { detach(&point, true) } else { Err(error.and("leave it and close its files, or use --force")) };
+        return if force {
+            detach(&point, true)
+        } else {
+            Err(error.and("leave it and close its files, or use --force"))
+        };
     }
     // The id may be another process's if the daemon is in another pid namespace.
-    let is_running = |pid| std::fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|program| program.to_string_lossy().contains(SUBTYPE));
+    let is_running = |pid| {
+        std::fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|program| program.to_string_lossy().contains(SUBTYPE))
+    };
     let deadline = Instant::now() + EXIT_WAIT;
     while daemon.is_some_and(is_running) && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(2));

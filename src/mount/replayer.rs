@@ -73,7 +73,11 @@ fn send(child: &mut Child, event: &Event) -> io::Result<u8> {
 pub fn replay_from_stdin(point: &Path, device: u64) -> Result<()> {
     let mut answers = io::stdout().lock();
     for request in io::stdin().lock().split(0) {
-        let Some((action, path)) = request?.split_first().map(|(action, path)| (*action, OsStr::from_bytes(path).to_owned())) else { continue };
+        let Some((action, path)) =
+            request?.split_first().map(|(action, path)| (*action, OsStr::from_bytes(path).to_owned()))
+        else {
+            continue;
+        };
         let raced = replay(point, device, action, &path) == Err(rustix::io::Errno::EXIST);
         answers.write_all(&[if raced { TRY_AGAIN } else { DONE }])?;
         answers.flush()?;
@@ -87,7 +91,9 @@ fn replay(point: &Path, device: u64, action: u8, path: &OsStr) -> rustix::io::Re
     if fstat(&root)?.st_dev != device {
         return Err(rustix::io::Errno::NODEV);
     }
-    let write = || rustix::io::pwrite(openat(&root, path, OFlags::WRONLY | OFlags::NOFOLLOW, Mode::empty())?, b"\n", 0).map(drop);
+    let write = || {
+        rustix::io::pwrite(openat(&root, path, OFlags::WRONLY | OFlags::NOFOLLOW, Mode::empty())?, b"\n", 0).map(drop)
+    };
     match action {
         b'f' => mknodat(&root, path, FileType::RegularFile, Mode::RUSR, 0).and_then(|()| write()),
         b'd' => mkdirat(&root, path, Mode::RWXU),

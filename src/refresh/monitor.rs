@@ -36,7 +36,9 @@ pub struct RefreshOptions {
 fn parse_interval(text: &str) -> Result<Interval, String> {
     match text {
         "off" => Ok(Interval(None)),
-        _ => Ok(Interval(Some(Some(parse_duration(text)?).filter(|time| !time.is_zero()).ok_or("expected a time above zero, or off")?))),
+        _ => Ok(Interval(Some(
+            Some(parse_duration(text)?).filter(|time| !time.is_zero()).ok_or("expected a time above zero, or off")?,
+        ))),
     }
 }
 
@@ -107,7 +109,8 @@ impl Monitor {
     /// that have changed, whoever listed them, or `None` once stopped.
     pub fn step(&self, limit: Duration, interest: impl FnOnce() -> Interest) -> Option<HashSet<PathBuf>> {
         let mut state = self.state.lock();
-        let until_poll = self.options.refresh.0.map_or(limit, |_| state.next_poll.saturating_duration_since(Instant::now()));
+        let until_poll =
+            self.options.refresh.0.map_or(limit, |_| state.next_poll.saturating_duration_since(Instant::now()));
         let woken = self.inbox.wait(limit.min(until_poll));
         if woken {
             std::thread::sleep(SETTLE);
@@ -118,7 +121,11 @@ impl Monitor {
                 self.answer_events(&mut state, touched.directories, touched.everything);
             }
             if Instant::now() >= state.next_poll {
-                let rest = if self.catalog.store().is_local() { self.poll_local(&mut state, interval) } else { self.poll_remote(&mut state, interval, interest()) };
+                let rest = if self.catalog.store().is_local() {
+                    self.poll_local(&mut state, interval)
+                } else {
+                    self.poll_remote(&mut state, interval, interest())
+                };
                 state.next_poll = Instant::now() + rest;
             }
         }
@@ -141,8 +148,12 @@ impl Monitor {
 
     fn answer_events(&self, state: &mut State, mut touched: HashSet<PathBuf>, everything: bool) {
         let owners = self.owners();
-        let by_directory: HashMap<PathBuf, &Arc<Folder>> =
-            owners.iter().flat_map(|folder| [Some(folder.path.clone()), folder.delta_log()].into_iter().flatten().map(move |path| (path, folder))).collect();
+        let by_directory: HashMap<PathBuf, &Arc<Folder>> = owners
+            .iter()
+            .flat_map(|folder| {
+                [Some(folder.path.clone()), folder.delta_log()].into_iter().flatten().map(move |path| (path, folder))
+            })
+            .collect();
         let watcher = state.watcher.get_or_insert_with(|| Watcher::new(self.inbox.clone()));
         // What happened between a directory's listing and its watch raised no event.
         let newly_watched = watcher.watch_only(&by_directory.keys().cloned().collect());
@@ -157,7 +168,8 @@ impl Monitor {
     /// The safety net, for network filesystems and for watches that could not be had. Gives how long to rest.
     fn poll_local(&self, state: &mut State, interval: Duration) -> Duration {
         let (began, freshness) = (Instant::now(), Freshness::within(Some(interval / 2)));
-        for folder in self.owners().iter().filter(|folder| folder.checked_at().is_some_and(|at| !freshness.allows(at))) {
+        for folder in self.owners().iter().filter(|folder| folder.checked_at().is_some_and(|at| !freshness.allows(at)))
+        {
             let generation = folder.generation();
             self.relist(folder, freshness);
             if let Some(watcher) = state.watcher.as_mut().filter(|_| folder.generation() != generation) {
@@ -169,10 +181,19 @@ impl Monitor {
 
     /// Lists the one thing that has waited longest, and gives how long to rest for what that cost.
     fn poll_remote(&self, state: &mut State, interval: Duration, interest: Interest) -> Duration {
-        let (freshness, requests) = (Freshness::within(Some(interval)), &self.catalog.decoder.report.counters.listing_requests);
+        let (freshness, requests) =
+            (Freshness::within(Some(interval)), &self.catalog.decoder.report.counters.listing_requests);
         let (before, is_due) = (requests.get(), |at: Option<Instant>| at.is_none_or(|at| !freshness.allows(at)));
-        let table = interest.tables.iter().filter(|table| table.checked_at().is_some_and(|at| is_due(Some(at)))).min_by_key(|table| table.checked_at());
-        let folder = interest.folders.iter().filter(|folder| is_due(folder.checked_at())).min_by_key(|folder| folder.checked_at());
+        let table = interest
+            .tables
+            .iter()
+            .filter(|table| table.checked_at().is_some_and(|at| is_due(Some(at))))
+            .min_by_key(|table| table.checked_at());
+        let folder = interest
+            .folders
+            .iter()
+            .filter(|folder| is_due(folder.checked_at()))
+            .min_by_key(|folder| folder.checked_at());
         state.polls += 1;
         match (table, folder) {
             // Directories get an occasional turn, or a busy table would hide their changes for ever.

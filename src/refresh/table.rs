@@ -62,7 +62,9 @@ impl Table {
     }
 
     fn current(&self, freshness: Freshness) -> Option<Result<Arc<Snapshot>>> {
-        let is_current = |state: &&State| self.file.is_some() || state.generation == self.folder.generation() && freshness.allows(state.checked_at);
+        let is_current = |state: &&State| {
+            self.file.is_some() || state.generation == self.folder.generation() && freshness.allows(state.checked_at)
+        };
         self.state.lock().as_ref().filter(is_current).map(|state| state.snapshot.clone())
     }
 
@@ -89,7 +91,9 @@ impl Table {
         match (&snapshot, earlier) {
             (Err(error), _) if error.kind() == Kind::Interrupted => return snapshot,
             // These may pass, so the next caller tries again.
-            (Err(error), Some(last_good)) if matches!(error.kind(), Kind::Unavailable | Kind::Stale | Kind::NotFound) => {
+            (Err(error), Some(last_good))
+                if matches!(error.kind(), Kind::Unavailable | Kind::Stale | Kind::NotFound) =>
+            {
                 if error.kind() != Kind::Stale {
                     self.folder.catalog.decoder.report.failures.note(&error.clone().and("the table stays as it was"));
                 }
@@ -102,17 +106,26 @@ impl Table {
             folders = self.folders().to_vec();
         }
         // Only a fault in the data lasts until the data changes.
-        let generation = if snapshot.as_ref().is_err_and(|error| error.kind() != Kind::Corrupt) { u64::MAX } else { generation };
-        *self.state.lock() = Some(State { snapshot: snapshot.clone(), generation, checked_at, folders: folders.into() });
+        let generation =
+            if snapshot.as_ref().is_err_and(|error| error.kind() != Kind::Corrupt) { u64::MAX } else { generation };
+        *self.state.lock() =
+            Some(State { snapshot: snapshot.clone(), generation, checked_at, folders: folders.into() });
         snapshot
     }
 
-    fn succeed(&self, earlier: Option<&Arc<Snapshot>>, files: Vec<Arc<DataFile>>, cancel: &Cancel) -> Result<Arc<Snapshot>> {
+    fn succeed(
+        &self,
+        earlier: Option<&Arc<Snapshot>>,
+        files: Vec<Arc<DataFile>>,
+        cancel: &Cancel,
+    ) -> Result<Arc<Snapshot>> {
         let natural = Snapshot::new(&self.folder, files, cancel)?;
         let Some(earlier) = earlier else { return Ok(Arc::new(natural)) };
         let known: HashSet<_> = earlier.files.iter().map(|file| file.identity).collect();
         let added: Vec<_> = natural.files.iter().filter(|file| !known.contains(&file.identity)).cloned().collect();
-        if earlier.files.is_empty() && natural.columns != earlier.columns || natural.files.len() - added.len() < earlier.files.len() {
+        if earlier.files.is_empty() && natural.columns != earlier.columns
+            || natural.files.len() - added.len() < earlier.files.len()
+        {
             return Ok(Arc::new(natural));
         }
         if added.is_empty() {

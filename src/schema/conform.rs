@@ -22,7 +22,8 @@ impl Node {
                 let mut arranged = Vec::new();
                 for field in fields {
                     let position = find_name(stored.iter().map(|(name, _)| name.as_str()), &field.name)?;
-                    let mut node = position.map_or_else(|| Node::absent(Type::Null), |position| stored.remove(position).1);
+                    let mut node =
+                        position.map_or_else(|| Node::absent(Type::Null), |position| stored.remove(position).1);
                     node.conform(&field.ty)?;
                     arranged.push((field.name.clone(), node));
                 }

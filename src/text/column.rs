@@ -26,7 +26,10 @@ enum Source {
     /// Values go from their page straight into the rows.
     Direct,
     /// The text is spelled first, since its width is not known before.
-    Staged { root: Part, leaves: Vec<LeafPlan> },
+    Staged {
+        root: Part,
+        leaves: Vec<LeafPlan>,
+    },
     RowNumber,
 }
 
@@ -35,7 +38,11 @@ impl ColumnPlan {
         if let Shape::Leaf(leaf) = &node.shape
             && Route::of(leaf, &style) != Route::Elaborate
         {
-            return Ok(Self { name: name.to_owned(), source: Source::Direct, cells: LeafPlan::new(leaf.clone(), style) });
+            return Ok(Self {
+                name: name.to_owned(),
+                source: Source::Direct,
+                cells: LeafPlan::new(leaf.clone(), style),
+            });
         }
         let mut leaves = Vec::new();
         let root = Part::new(node, &leaf_style(node, &style), &mut leaves).map_err(|error| error.in_column(name))?;
@@ -62,7 +69,9 @@ impl ColumnPlan {
     pub fn length_key(&self, node: Option<&Node>) -> Fingerprint {
         let style = &self.cells.style;
         match self.cells.route {
-            Route::Compact(compact, frame) => Fingerprint::of((node, compact, frame.quoted, frame.in_json, style.null.len())),
+            Route::Compact(compact, frame) => {
+                Fingerprint::of((node, compact, frame.quoted, frame.in_json, style.null.len()))
+            }
             _ => Fingerprint::of((node, style.escape, &style.null, &style.spelling)),
         }
     }
@@ -148,7 +157,14 @@ impl<'a> ColumnRenderer<'a> {
 
     /// Writes `rows` ready rows to `lanes`, if any, and gives their cells' total length.
     #[inline]
-    pub fn write(&mut self, row: u64, rows: usize, lanes: Option<&mut Lanes>, shared: &mut Shared, on_fault: OnFault) -> Result<usize> {
+    pub fn write(
+        &mut self,
+        row: u64,
+        rows: usize,
+        lanes: Option<&mut Lanes>,
+        shared: &mut Shared,
+        on_fault: OnFault,
+    ) -> Result<usize> {
         let (definition, present_at, values) = match &mut self.feed {
             Feed::Direct(cursor) => {
                 let present_at = cursor.max_definition;
@@ -184,14 +200,20 @@ impl<'a> ColumnRenderer<'a> {
             None => absent.len() * null.len() + self.writer.write(values, &mut shared.workspace, &mut Sink::Count),
         };
         for (position, cause) in self.writer.faults.drain(..) {
-            on_fault(Error::corrupt(cause).at(Place::Row(row + u64::from(present[position]) + 1)).in_column(&self.plan.name))?;
+            on_fault(
+                Error::corrupt(cause).at(Place::Row(row + u64::from(present[position]) + 1)).in_column(&self.plan.name),
+            )?;
         }
         Ok(len)
     }
 }
 
 /// The rows that have a value, and those that do not. It takes no branch, since nulls fall at random.
-fn split_rows<'a>(definition: &[u32], present_at: u32, [present, absent]: &'a mut [[u8; BLOCK_ROWS]; 2]) -> (&'a [u8], &'a [u8]) {
+fn split_rows<'a>(
+    definition: &[u32],
+    present_at: u32,
+    [present, absent]: &'a mut [[u8; BLOCK_ROWS]; 2],
+) -> (&'a [u8], &'a [u8]) {
     let mut count = 0;
     for (row, level) in definition.iter().enumerate() {
         present[count % BLOCK_ROWS] = row as u8;
@@ -225,7 +247,8 @@ impl Stage<'_> {
             }
             self.definition.push(present.into());
         }
-        self.rows_at_once = (STAGE_BYTES * rows / (self.text.bytes.len() + 1)).clamp(1, (16 * self.rows_at_once).min(2 * BLOCK_ROWS));
+        self.rows_at_once =
+            (STAGE_BYTES * rows / (self.text.bytes.len() + 1)).clamp(1, (16 * self.rows_at_once).min(2 * BLOCK_ROWS));
         self.text.seal();
         self.assembler.check_all_used()
     }

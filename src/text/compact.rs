@@ -16,10 +16,16 @@ pub enum Compact {
     Unsigned,
     Float,
     /// Stored as a little-endian integer, or as up to 16 big-endian bytes.
-    Decimal { scale: usize, big_endian: bool },
+    Decimal {
+        scale: usize,
+        big_endian: bool,
+    },
     Date,
     Time(Unit),
-    Timestamp { unit: Unit, instant: bool },
+    Timestamp {
+        unit: Unit,
+        instant: bool,
+    },
     Interval,
     Duration(Unit),
     Uuid,
@@ -70,7 +76,13 @@ impl Compact {
         macro_rules! each {
             (|$value:ident: $stored:ty, $out:ident| $spell:expr) => {{
                 let values = bytes.as_chunks().0.iter().map(|value| <$stored>::from_le_bytes(*value));
-                framed(values, frame, sink, #[inline(always)] |$value, $out| $spell)
+                framed(
+                    values,
+                    frame,
+                    sink,
+                    #[inline(always)]
+                    |$value, $out| $spell,
+                )
             }};
         }
         // With the unit a constant, dividing by it takes only a multiplication.
@@ -100,12 +112,19 @@ impl Compact {
             (Self::Float, 2) => each!(|value: half::f16, out| digits::float(value.to_f32(), in_json, out)),
             (Self::Float, 4) => each!(|value: f32, out| digits::float(value, in_json, out)),
             (Self::Float, _) if holds_hundredths(bytes) => {
-                each!(|value: f64, out| digits::hundredths(value, out).unwrap_or_else(|| digits::float(value, in_json, out)))
+                each!(|value: f64, out| digits::hundredths(value, out)
+                    .unwrap_or_else(|| digits::float(value, in_json, out)))
             }
             (Self::Float, _) => each!(|value: f64, out| digits::float(value, in_json, out)),
             (Self::Decimal { scale, big_endian: true }, _) => {
                 let values = bytes.chunks_exact(width).map(digits::big_endian);
-                framed(values, frame, sink, #[inline(always)] |value, out| digits::decimal(value, scale, out))
+                framed(
+                    values,
+                    frame,
+                    sink,
+                    #[inline(always)]
+                    |value, out| digits::decimal(value, scale, out),
+                )
             }
             (Self::Decimal { scale, .. }, 4) => each!(|value: i32, out| digits::decimal(value.into(), scale, out)),
             (Self::Decimal { scale, .. }, _) => each!(|value: i64, out| digits::decimal(value.into(), scale, out)),
@@ -114,10 +133,19 @@ impl Compact {
             (Self::Time(unit), _) => by_unit!(unit, each!(|value: i64, out| temporal::time(value, UNIT, out))),
             (Self::Timestamp { instant, .. }, 12) => {
                 let values = bytes.as_chunks().0.iter().map(|value| temporal::split_int96(*value));
-                framed(values, frame, sink, #[inline(always)] |value, out| timestamps.write(value, Unit::Nanos, instant, out))
+                framed(
+                    values,
+                    frame,
+                    sink,
+                    #[inline(always)]
+                    |value, out| timestamps.write(value, Unit::Nanos, instant, out),
+                )
             }
             (Self::Timestamp { unit, instant }, _) => {
-                by_unit!(unit, each!(|value: i64, out| timestamps.write(temporal::split(value, UNIT), UNIT, instant, out)))
+                by_unit!(
+                    unit,
+                    each!(|value: i64, out| timestamps.write(temporal::split(value, UNIT), UNIT, instant, out))
+                )
             }
             (Self::Interval, _) => framed(bytes.as_chunks().0.as_chunks::<3>().0.iter(), frame, sink, |parts, out| {
                 let [months, days, millis] = parts.map(u32::from_le_bytes);
@@ -148,12 +176,17 @@ fn framed<T>(
 ) -> usize {
     let quotes = usize::from(quoted);
     let after = if quoted { [b'"', trail] } else { [trail, 0] };
-    sink.cells(values, |_| ROOM, #[inline(always)] |value, out| {
-        if quoted {
-            out[0] = b'"';
-        }
-        let end = quotes + spell(value, &mut out[quotes..][..ROOM - 1]);
-        out[end..end + 2].copy_from_slice(&after);
-        end + quotes + 1
-    })
+    sink.cells(
+        values,
+        |_| ROOM,
+        #[inline(always)]
+        |value, out| {
+            if quoted {
+                out[0] = b'"';
+            }
+            let end = quotes + spell(value, &mut out[quotes..][..ROOM - 1]);
+            out[end..end + 2].copy_from_slice(&after);
+            end + quotes + 1
+        },
+    )
 }

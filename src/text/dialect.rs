@@ -135,7 +135,8 @@ impl CellStyle {
     /// Whether a number, a date or the like can be written with no look at its text.
     pub fn leaves_compact_values_alone(&self) -> bool {
         let Escape::Csv { delimiter, .. } = self.escape else { return true };
-        let null_could_be_one = matches!(&self.null[..], [b'0'..=b'9' | b'-' | b'P' | b'a'..=b'f', ..] | b"true" | b"NaN" | b"inf");
+        let null_could_be_one =
+            matches!(&self.null[..], [b'0'..=b'9' | b'-' | b'P' | b'a'..=b'f', ..] | b"true" | b"NaN" | b"inf");
         !(delimiter.is_ascii_alphanumeric() || b"+-.: ".contains(&delimiter) || null_could_be_one)
     }
 
@@ -193,7 +194,12 @@ impl Dialect {
 
     pub fn spelling(&self) -> Spelling {
         let TextOptions { date_format, timestamp_format, time_zone, .. } = (*self.options).clone();
-        Spelling { date_format, timestamp_format, time_zone, for_excel: self.for_excel() && self.format != Format::Jsonl }
+        Spelling {
+            date_format,
+            timestamp_format,
+            time_zone,
+            for_excel: self.for_excel() && self.format != Format::Jsonl,
+        }
     }
 
     pub(super) fn cell_style(&self, only_column: bool, trail: u8) -> CellStyle {

@@ -31,7 +31,8 @@ fn eight_digits(number: u64) -> u64 {
 pub fn three_pairs([a, b, c]: [u32; 3], separator: u8) -> u64 {
     let pairs = u64::from(a) | u64::from(b) << 24 | u64::from(c) << 48;
     let tens = ((pairs * 103) >> 10) & 0x000f_0000_0f00_000f;
-    (pairs << 8).wrapping_sub(tens * (10 * 256 - 1)) | u64::from_le_bytes([b'0', b'0', separator, b'0', b'0', separator, b'0', b'0'])
+    (pairs << 8).wrapping_sub(tens * (10 * 256 - 1))
+        | u64::from_le_bytes([b'0', b'0', separator, b'0', b'0', separator, b'0', b'0'])
 }
 
 /// For a number under 10^8.
@@ -83,18 +84,28 @@ pub fn with_sign(negative: bool, out: &mut [u8], digits: impl FnOnce(&mut [u8]) 
 
 #[inline(always)]
 pub fn signed(number: i64, out: &mut [u8]) -> usize {
-    with_sign(number < 0, out, #[inline(always)] |out| unsigned(number.unsigned_abs(), out))
+    with_sign(
+        number < 0,
+        out,
+        #[inline(always)]
+        |out| unsigned(number.unsigned_abs(), out),
+    )
 }
 
 /// `number` divided by 10^`scale`, for a `scale` of up to 38.
 #[inline(always)]
 pub fn decimal(number: i128, scale: usize, out: &mut [u8]) -> usize {
     let size = number.unsigned_abs();
-    with_sign(number < 0, out, #[inline(always)] |out| match (u64::try_from(size), scale) {
-        (Ok(size), 0) => unsigned(size, out),
-        (Ok(size @ ..E8), ..8) => short_decimal(size, scale, out),
-        _ => long_decimal(size, scale, out),
-    })
+    with_sign(
+        number < 0,
+        out,
+        #[inline(always)]
+        |out| match (u64::try_from(size), scale) {
+            (Ok(size), 0) => unsigned(size, out),
+            (Ok(size @ ..E8), ..8) => short_decimal(size, scale, out),
+            _ => long_decimal(size, scale, out),
+        },
+    )
 }
 
 /// For a number under 10^8 and a scale from 1 to 7: moves the digits apart rather than dividing.
@@ -147,10 +158,18 @@ fn long_decimal(number: u128, scale: usize, out: &mut [u8]) -> usize {
 #[inline(always)]
 pub fn hundredths(value: f64, out: &mut [u8]) -> Option<usize> {
     let count = (value.abs() * 100.0 + 0.5) as u32;
-    (u64::from(count) < E8 && f64::from(count) / 100.0 == value.abs()).then(#[inline(always)] || {
-        let len = with_sign(value.is_sign_negative(), out, #[inline(always)] |out| short_decimal(count.into(), 2, out));
-        len - usize::from(count.is_multiple_of(10))
-    })
+    (u64::from(count) < E8 && f64::from(count) / 100.0 == value.abs()).then(
+        #[inline(always)]
+        || {
+            let len = with_sign(
+                value.is_sign_negative(),
+                out,
+                #[inline(always)]
+                |out| short_decimal(count.into(), 2, out),
+            );
+            len - usize::from(count.is_multiple_of(10))
+        },
+    )
 }
 
 /// The shortest digits that read back as `value`. JSON has no bare word for NaN or infinity.

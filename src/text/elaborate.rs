@@ -41,7 +41,9 @@ impl Spelling {
     pub fn changes(&self, ty: &Type) -> bool {
         match ty {
             Type::Date => self.date_format.is_some(),
-            Type::Timestamp { instant, .. } => self.timestamp_format.is_some() || self.for_excel || *instant && self.time_zone.is_some(),
+            Type::Timestamp { instant, .. } => {
+                self.timestamp_format.is_some() || self.for_excel || *instant && self.time_zone.is_some()
+            }
             Type::Time(_) | Type::Duration(_) | Type::Text { .. } | Type::Json => self.for_excel,
             _ => false,
         }
@@ -59,14 +61,18 @@ impl Speller {
         text.clear();
         let start = out.len();
         let converted = match declared {
-            Type::Binary { .. } if matches!(leaf.ty, Type::Text { .. } | Type::Json | Type::Uuid | Type::Geometry { .. }) => {
+            Type::Binary { .. }
+                if matches!(leaf.ty, Type::Text { .. } | Type::Json | Type::Uuid | Type::Geometry { .. }) =>
+            {
                 Ok(self.convert(format!("\\x{}", hex::encode(value)).as_bytes(), leaf, declared, out))
             }
             Type::Uuid if matches!(leaf.ty, Type::Binary { .. }) && value.len() == 16 => {
                 self.value(Physical::FixedBytes(16), declared, value, out).map(Some)
             }
             Type::Geometry { .. } if matches!(leaf.ty, Type::Binary { .. }) => geometry(value, out).map(Some),
-            _ => self.standard(leaf.physical, &leaf.ty, value, &mut text).map(|()| self.convert(&text, leaf, declared, out)),
+            _ => self
+                .standard(leaf.physical, &leaf.ty, value, &mut text)
+                .map(|()| self.convert(&text, leaf, declared, out)),
         };
         let result = converted.and_then(|converted| {
             out.truncate(if converted.is_some() { out.len() } else { start });
@@ -83,7 +89,9 @@ impl Speller {
             Type::Boolean => spell(Physical::Boolean, &[parse::boolean(text)?.into()]),
             Type::Integer { bits, signed } => {
                 let value = if leaf.ty == Type::Boolean { parse::boolean(text)?.into() } else { parse::integer(text)? };
-                Type::integer_range(bits, signed).contains(&value).then(|| spell(Physical::Int64, &value.to_le_bytes()[..8]))?
+                Type::integer_range(bits, signed)
+                    .contains(&value)
+                    .then(|| spell(Physical::Int64, &value.to_le_bytes()[..8]))?
             }
             Type::Float { bits: 64 } => spell(Physical::Double, &parse::exact_float::<f64>(text)?.to_le_bytes()),
             Type::Float { .. } => spell(Physical::Float, &parse::exact_float::<f32>(text)?.to_le_bytes()),
@@ -97,7 +105,8 @@ impl Speller {
             Type::Time(unit) => spell(Physical::Int64, &parse::in_unit(parse::time(text)?.into(), unit)?.to_le_bytes()),
             Type::Timestamp { unit, instant } => {
                 // INT96 does not say whether it is an instant, so the user may.
-                let moment = parse::moment(text).filter(|moment| moment.instant == instant || leaf.physical == Physical::Int96)?;
+                let moment = parse::moment(text)
+                    .filter(|moment| moment.instant == instant || leaf.physical == Physical::Int96)?;
                 spell(Physical::Int64, &moment.in_unit(unit)?.to_le_bytes())
             }
             Type::Interval => spell(Physical::FixedBytes(12), &parse::Span::parse(text)?.as_interval()?),
@@ -107,7 +116,9 @@ impl Speller {
                 let chars = str::from_utf8(text).ok()?.chars().count();
                 max_chars.is_none_or(|max| chars <= max as usize).then(|| spell(Physical::Bytes, text))?
             }
-            Type::Json => serde_json::from_slice::<serde::de::IgnoredAny>(text).ok().and_then(|_| spell(Physical::Bytes, text)),
+            Type::Json => {
+                serde_json::from_slice::<serde::de::IgnoredAny>(text).ok().and_then(|_| spell(Physical::Bytes, text))
+            }
             Type::Binary { max_bytes } => {
                 let bytes = parse::binary(text).filter(|bytes| max_bytes.is_none_or(|max| bytes.len() <= max as usize));
                 spell(Physical::Bytes, &bytes.filter(|_| text.starts_with(b"\\x"))?)
@@ -131,7 +142,11 @@ impl Speller {
                 match ty {
                     // Excel reads no more than milliseconds.
                     Type::Time(unit) if changes => out.truncate(out.len() + 3 - unit.digits() as usize),
-                    _ if changes && matches!(out.get(start), Some(b'=' | b'+' | b'-' | b'@' | b'\t' | b'\r' | b'\n')) => out.insert(start, b'\''),
+                    _ if changes
+                        && matches!(out.get(start), Some(b'=' | b'+' | b'-' | b'@' | b'\t' | b'\r' | b'\n')) =>
+                    {
+                        out.insert(start, b'\'')
+                    }
                     _ => {}
                 }
                 Ok(())
@@ -142,7 +157,9 @@ impl Speller {
     fn custom_timestamp(&self, value: &[u8], unit: Unit, instant: bool, out: &mut Vec<u8>) -> Result<(), Cause> {
         let (seconds, fraction) = match value.try_into() {
             Ok(int96) => temporal::split_int96(int96),
-            Err(_) => temporal::split(i64::from_le_bytes(value.try_into().map_err(|_| "a timestamp is not 8 bytes")?), unit),
+            Err(_) => {
+                temporal::split(i64::from_le_bytes(value.try_into().map_err(|_| "a timestamp is not 8 bytes")?), unit)
+            }
         };
         let utc = calendar(seconds, (fraction * 10_u64.pow(9 - unit.digits())) as u32)?;
         let offset = match self.spelling.time_zone.filter(|_| instant) {
@@ -156,9 +173,10 @@ impl Speller {
             (Some(format), Some(Zone::Named(zone))) => write_formatted(utc.with_timezone(&zone).format(format), out),
             (Some(format), Some(Zone::Fixed(_))) => write_formatted(local.format(format), out),
             (Some(format), None) => write_formatted(utc.format(format), out),
-            (None, _) if self.spelling.for_excel => {
-                write_formatted(local.format(if local.timestamp_subsec_millis() == 0 { "%F %T" } else { "%F %T%.3f" }), out)
-            }
+            (None, _) if self.spelling.for_excel => write_formatted(
+                local.format(if local.timestamp_subsec_millis() == 0 { "%F %T" } else { "%F %T%.3f" }),
+                out,
+            ),
             (None, _) => {
                 let mut text = [0; 64];
                 let wall_clock = (seconds + i64::from(offset.local_minus_utc()), fraction);
@@ -172,14 +190,21 @@ impl Speller {
     fn standard(&mut self, physical: Physical, ty: &Type, value: &[u8], out: &mut Vec<u8>) -> Result<(), Cause> {
         if let Some(compact) = Compact::of(physical, ty) {
             self.compact.clear();
-            compact.write(value, value.len(), Frame { quoted: false, in_json: false, trail: 0 }, &mut Sink::Cells(&mut self.compact));
+            compact.write(
+                value,
+                value.len(),
+                Frame { quoted: false, in_json: false, trail: 0 },
+                &mut Sink::Cells(&mut self.compact),
+            );
             out.extend_from_slice(self.compact.text(0));
             return Ok(());
         }
         match ty {
             Type::Text { .. } | Type::Json => match simdutf8::basic::from_utf8(value) {
                 Ok(_) => out.extend_from_slice(value),
-                Err(_) => return Err("the string is not valid UTF-8; --raw with this column shows its bytes".to_owned()),
+                Err(_) => {
+                    return Err("the string is not valid UTF-8; --raw with this column shows its bytes".to_owned());
+                }
             },
             Type::Decimal { scale, .. } if value.len() <= 16 && *scale <= 38 && physical == Physical::Bytes => {
                 let mut text = [0; 64];
@@ -191,7 +216,12 @@ impl Speller {
             }
             Type::Decimal { scale, .. } => {
                 let number = BigInt::from_signed_bytes_be(value);
-                place_point(number.sign() == Sign::Minus, number.magnitude().to_string().as_bytes(), *scale as usize, out);
+                place_point(
+                    number.sign() == Sign::Minus,
+                    number.magnitude().to_string().as_bytes(),
+                    *scale as usize,
+                    out,
+                );
             }
             Type::Geometry { .. } => geometry(value, out)?,
             _ => {
@@ -206,12 +236,14 @@ impl Speller {
 }
 
 fn calendar(seconds: i64, nanos: u32) -> Result<DateTime<Utc>, Cause> {
-    DateTime::from_timestamp(seconds, nanos).ok_or_else(|| "the date is too far away for a custom format or zone".to_owned())
+    DateTime::from_timestamp(seconds, nanos)
+        .ok_or_else(|| "the date is too far away for a custom format or zone".to_owned())
 }
 
 fn write_formatted(formatted: impl std::fmt::Display, out: &mut Vec<u8>) -> Result<(), Cause> {
     let mut text = String::new();
-    std::fmt::write(&mut text, format_args!("{formatted}")).map_err(|_| "the format asks for a zone that this value does not have")?;
+    std::fmt::write(&mut text, format_args!("{formatted}"))
+        .map_err(|_| "the format asks for a zone that this value does not have")?;
     out.write_all(text.as_bytes()).map_err(|error| error.to_string())
 }
 

@@ -82,9 +82,9 @@ impl Marks {
             Escape::Csv { delimiter, .. } => self.mark::<true>(strings, |bytes| {
                 [is(bytes, b'"') | is(bytes, delimiter) | is(bytes, b'\n') | is(bytes, b'\r'), is(bytes, b'"')]
             }),
-            Escape::Tsv => {
-                self.mark::<false>(strings, |bytes| [none, is(bytes, b'\t') | is(bytes, b'\n') | is(bytes, b'\r') | is(bytes, b'\\')])
-            }
+            Escape::Tsv => self.mark::<false>(strings, |bytes| {
+                [none, is(bytes, b'\t') | is(bytes, b'\n') | is(bytes, b'\r') | is(bytes, b'\\')]
+            }),
             Escape::Json => self.mark::<false>(strings, |bytes| {
                 [none, is(bytes, b'"') | is(bytes, b'\\') | is(bytes & u8x16::splat(0xe0), 0)]
             }),
@@ -107,7 +107,8 @@ impl Marks {
                 bitmap.bytes.resize(blocks.len() * 8 + 16, 0);
             }
         }
-        let words = self.quoting.bytes.as_chunks_mut::<8>().0.iter_mut().zip(self.replaced.bytes.as_chunks_mut::<8>().0);
+        let words =
+            self.quoting.bytes.as_chunks_mut::<8>().0.iter_mut().zip(self.replaced.bytes.as_chunks_mut::<8>().0);
         let (mut all_bytes, mut any) = (u8x16::splat(0), [0; 2]);
         for (block, (quoting, replaced)) in blocks.iter().zip(words) {
             let mut found = [0_u64; 2];
@@ -131,15 +132,23 @@ impl Marks {
         match style.escape {
             Escape::Csv { quote_all: false, .. } => {
                 let (null, is_blank) = (&style.null[..], |byte: u8| (byte == b' ') | (byte == b'\t'));
-                self.write_quoting(strings, style, sink, #[inline(always)] |span| {
-                    let text = &bytes[span.clone()];
-                    if text.len() <= 2 && matches!(text, b"" | b"\\N" | b"\\.") || text.len() == null.len() && text == null {
-                        return true;
-                    }
-                    is_blank(text[0])
-                        | is_blank(text[text.len() - 1])
-                        | (self.quoting.any && self.quoting.any_in(span.start - origin..span.end - origin))
-                })
+                self.write_quoting(
+                    strings,
+                    style,
+                    sink,
+                    #[inline(always)]
+                    |span| {
+                        let text = &bytes[span.clone()];
+                        if text.len() <= 2 && matches!(text, b"" | b"\\N" | b"\\.")
+                            || text.len() == null.len() && text == null
+                        {
+                            return true;
+                        }
+                        is_blank(text[0])
+                            | is_blank(text[text.len() - 1])
+                            | (self.quoting.any && self.quoting.any_in(span.start - origin..span.end - origin))
+                    },
+                )
             }
             Escape::Csv { .. } => self.write_quoting(strings, style, sink, |_| true),
             Escape::Json => self.write_quoting(strings, style, sink, |_| true),
@@ -148,7 +157,13 @@ impl Marks {
     }
 
     #[inline(never)]
-    fn write_quoting(&self, strings: Strings, style: &CellStyle, sink: &mut Sink, is_quoted: impl Fn(&Range<usize>) -> bool) -> usize {
+    fn write_quoting(
+        &self,
+        strings: Strings,
+        style: &CellStyle,
+        sink: &mut Sink,
+        is_quoted: impl Fn(&Range<usize>) -> bool,
+    ) -> usize {
         let (origin, trail, escape) = (strings.stretch().start, style.trail, style.escape);
         let sequences = if matches!(escape, Escape::Csv { .. }) { &DOUBLED_QUOTE } else { &BACKSLASHED };
         let bytes = &strings.bytes[origin..];
@@ -158,22 +173,27 @@ impl Marks {
             return end - count * (GAP - 1) + 2 * quoted + self.growth(&bytes[..end], sequences);
         }
         let all_short = strings.longest <= 32;
-        sink.cells(strings.spans(), |span| widest(span.len(), escape) + SLACK - 3, #[inline(always)] |span, out| {
-            let quotes = usize::from(is_quoted(&span));
-            let span = span.start - origin..span.end - origin;
-            out[0] = b'"';
-            let mut end = quotes + span.len();
-            if self.replaced.any && self.replaced.any_in(span.clone()) {
-                end = quotes + self.copy_replacing(bytes, span, sequences, &mut out[quotes..]);
-            } else if all_short {
-                copy_short::<32>(&bytes[span.start..], span.len(), &mut out[quotes..]);
-            } else {
-                copy_short::<64>(&bytes[span.start..], span.len(), &mut out[quotes..]);
-            }
-            out[end] = b'"';
-            out[end + quotes] = trail;
-            end + quotes + 1
-        })
+        sink.cells(
+            strings.spans(),
+            |span| widest(span.len(), escape) + SLACK - 3,
+            #[inline(always)]
+            |span, out| {
+                let quotes = usize::from(is_quoted(&span));
+                let span = span.start - origin..span.end - origin;
+                out[0] = b'"';
+                let mut end = quotes + span.len();
+                if self.replaced.any && self.replaced.any_in(span.clone()) {
+                    end = quotes + self.copy_replacing(bytes, span, sequences, &mut out[quotes..]);
+                } else if all_short {
+                    copy_short::<32>(&bytes[span.start..], span.len(), &mut out[quotes..]);
+                } else {
+                    copy_short::<64>(&bytes[span.start..], span.len(), &mut out[quotes..]);
+                }
+                out[end] = b'"';
+                out[end + quotes] = trail;
+                end + quotes + 1
+            },
+        )
     }
 
     /// How many bytes the escape sequences add.

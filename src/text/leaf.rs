@@ -34,7 +34,8 @@ impl Route {
         match (Compact::of(leaf.physical, &leaf.ty), &leaf.ty) {
             (Some(compact), ty) if style.leaves_compact_values_alone() => {
                 let in_json = style.escape == Escape::Json;
-                let quoted = in_json && !is_bare_in_json(ty) || matches!(style.escape, Escape::Csv { quote_all: true, .. });
+                let quoted =
+                    in_json && !is_bare_in_json(ty) || matches!(style.escape, Escape::Csv { quote_all: true, .. });
                 Self::Compact(compact, Frame { quoted, in_json, trail: style.trail })
             }
             (_, Type::Text { .. } | Type::Json) if leaf.physical == Physical::Bytes => Self::Strings,
@@ -84,7 +85,11 @@ impl LeafPlan {
 
     /// For text that is already spelled.
     pub fn for_text(style: CellStyle) -> Self {
-        Self::with_route(Route::Strings, Leaf { index: 0, physical: Physical::Bytes, ty: Type::TEXT, convert_to: None }, style)
+        Self::with_route(
+            Route::Strings,
+            Leaf { index: 0, physical: Physical::Bytes, ty: Type::TEXT, convert_to: None },
+            style,
+        )
     }
 
     /// No cell is longer, if no value is longer than `longest`. Not for the elaborate route.
@@ -122,11 +127,15 @@ impl<'a> LeafWriter<'a> {
     #[inline]
     pub fn write(&mut self, values: BatchValues, workspace: &mut Workspace, sink: &mut Sink) -> usize {
         let (dictionary, indices) = match values {
-            BatchValues::Plain(values) => return self.write_plain(values, &mut workspace.marks, &mut workspace.spelled, sink),
+            BatchValues::Plain(values) => {
+                return self.write_plain(values, &mut workspace.marks, &mut workspace.spelled, sink);
+            }
             BatchValues::Indexed { dictionary, indices } => (dictionary, indices),
         };
         if !self.rendered.as_ref().is_some_and(|(rendered, _)| Arc::ptr_eq(rendered, dictionary)) {
-            self.rendered = self.render_if_worthwhile(dictionary, indices.len(), workspace).map(|entries| (dictionary.clone(), entries));
+            self.rendered = self
+                .render_if_worthwhile(dictionary, indices.len(), workspace)
+                .map(|entries| (dictionary.clone(), entries));
         }
         match self.rendered.as_ref().map(|(_, entries)| &**entries) {
             Some(Entries::Short(entries)) => copy_entries(entries, indices, sink),
@@ -136,10 +145,14 @@ impl<'a> LeafWriter<'a> {
                 if matches!(sink, Sink::Count) {
                     return spans.map(|span| span.len()).sum();
                 }
-                sink.cells(spans, |span| span.len().max(64), |span, out| {
-                    copy_short::<64>(&cells.bytes[span.start..], span.len(), out);
-                    span.len()
-                })
+                sink.cells(
+                    spans,
+                    |span| span.len().max(64),
+                    |span, out| {
+                        copy_short::<64>(&cells.bytes[span.start..], span.len(), out);
+                        span.len()
+                    },
+                )
             }
             Some(Entries::Faulty) | None => {
                 let Workspace { marks, gathered, spelled } = workspace;
@@ -148,7 +161,12 @@ impl<'a> LeafWriter<'a> {
         }
     }
 
-    fn render_if_worthwhile(&mut self, dictionary: &Page, lookups: usize, workspace: &mut Workspace) -> Option<Arc<Entries>> {
+    fn render_if_worthwhile(
+        &mut self,
+        dictionary: &Page,
+        lookups: usize,
+        workspace: &mut Workspace,
+    ) -> Option<Arc<Entries>> {
         let values = dictionary.values();
         let is_small = values.len() <= SMALL_DICTIONARY && values.len() * values.longest() <= FLUSH_BYTES;
         if !is_small && dictionary.count_lookups(lookups) < 2 * values.len() {
@@ -170,15 +188,25 @@ impl<'a> LeafWriter<'a> {
     fn write_plain(&mut self, values: Values, marks: &mut Marks, spelled: &mut ValueBuffer, sink: &mut Sink) -> usize {
         let style = &self.plan.style;
         match (self.plan.route, values) {
-            (Route::Compact(compact, frame), Values::Fixed { bytes, width, .. }) => compact.write(bytes, width, frame, sink),
-            (route @ (Route::Strings | Route::Raw), Values::Strings(strings)) if marks.scan(strings, style.escape) || route == Route::Raw => {
+            (Route::Compact(compact, frame), Values::Fixed { bytes, width, .. }) => {
+                compact.write(bytes, width, frame, sink)
+            }
+            (route @ (Route::Strings | Route::Raw), Values::Strings(strings))
+                if marks.scan(strings, style.escape) || route == Route::Raw =>
+            {
                 marks.write(strings, style, sink)
             }
             _ => self.write_elaborate(values, marks, spelled, sink),
         }
     }
 
-    fn write_elaborate(&mut self, values: Values, marks: &mut Marks, spelled: &mut ValueBuffer, sink: &mut Sink) -> usize {
+    fn write_elaborate(
+        &mut self,
+        values: Values,
+        marks: &mut Marks,
+        spelled: &mut ValueBuffer,
+        sink: &mut Sink,
+    ) -> usize {
         let LeafPlan { leaf, style, null, .. } = self.plan;
         let bare = style.escape == Escape::Json && is_bare_in_json(leaf.convert_to.as_ref().unwrap_or(&leaf.ty));
         let style = CellStyle { escape: if bare { Escape::Verbatim } else { style.escape }, ..style.clone() };
@@ -221,9 +249,14 @@ fn pack<const SIZE: usize>(cells: &Cells) -> Vec<[u8; SIZE]> {
 
 #[inline(never)]
 fn copy_entries<const SIZE: usize>(entries: &[[u8; SIZE]], indices: &[u32], sink: &mut Sink) -> usize {
-    sink.cells(indices.iter(), |_| SIZE, #[inline(always)] |index, out| {
-        let entry = &entries[*index as usize];
-        out[..SIZE].copy_from_slice(entry);
-        usize::from(entry[SIZE - 1])
-    })
+    sink.cells(
+        indices.iter(),
+        |_| SIZE,
+        #[inline(always)]
+        |index, out| {
+            let entry = &entries[*index as usize];
+            out[..SIZE].copy_from_slice(entry);
+            usize::from(entry[SIZE - 1])
+        },
+    )
 }

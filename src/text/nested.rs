@@ -49,9 +49,9 @@ impl Part {
         let mut part = |node: &Node| Self::new(node, style, leaves);
         let kind = match &node.shape {
             Shape::Absent(_) => PartKind::Null,
-            Shape::Struct(fields) => {
-                PartKind::Struct(fields.iter().map(|(name, node)| Ok((json_key(name), part(node)?))).collect::<Result<_>>()?)
-            }
+            Shape::Struct(fields) => PartKind::Struct(
+                fields.iter().map(|(name, node)| Ok((json_key(name), part(node)?))).collect::<Result<_>>()?,
+            ),
             Shape::List(repeated, element) => PartKind::List(*repeated, part(element)?.into()),
             Shape::Map(repeated, key, value) => PartKind::Map(*repeated, part(key)?.into(), part(value)?.into()),
             Shape::Variant(fields) => PartKind::Variant(VariantPlan::new(fields, style, leaves)?.into()),
@@ -61,7 +61,9 @@ impl Part {
             }
         };
         if leaves.len() == first && !node.leaves.is_empty() {
-            return Err(Error::unsupported("none of a struct's fields is stored in this file, so its nulls cannot be told"));
+            return Err(Error::unsupported(
+                "none of a struct's fields is stored in this file, so its nulls cannot be told",
+            ));
         }
         let kind = if leaves.len() == first { PartKind::Null } else { kind };
         Ok(Self { kind, defined_at: node.defined_at.into(), slots: first..leaves.len() })
@@ -132,7 +134,8 @@ impl<'a> Assembler<'a> {
 
     /// Leaves that disagree about the rows' shape would give text that looks right and is not.
     pub fn check_all_used(&self) -> Result<()> {
-        let used = self.tracks.iter().all(|track| track.level == track.definition.len() && track.cell == track.cells.len());
+        let used =
+            self.tracks.iter().all(|track| track.level == track.definition.len() && track.cell == track.cells.len());
         used.then_some(()).ok_or_else(|| Error::corrupt("the levels of a nested column contradict each other"))
     }
 
@@ -140,7 +143,8 @@ impl<'a> Assembler<'a> {
     #[inline]
     pub fn reaches(&mut self, slots: &Range<usize>, level: u32) -> bool {
         let tracks = &mut self.tracks[slots.clone()];
-        let reached = tracks.first().is_some_and(|track| track.definition.get(track.level).is_some_and(|found| *found >= level));
+        let reached =
+            tracks.first().is_some_and(|track| track.definition.get(track.level).is_some_and(|found| *found >= level));
         if !reached {
             tracks.iter_mut().for_each(|track| track.level += 1);
         }
@@ -202,7 +206,9 @@ impl<'a> Assembler<'a> {
                 }
                 close(b'}', out);
             }
-            PartKind::List(repeated, element) => self.sequence(&part.slots, *repeated, *b"[]", out, |this, out| this.value(element, out)),
+            PartKind::List(repeated, element) => {
+                self.sequence(&part.slots, *repeated, *b"[]", out, |this, out| this.value(element, out))
+            }
             PartKind::Map(repeated, key, value) => self.sequence(&part.slots, *repeated, *b"{}", out, |this, out| {
                 let start = out.len();
                 this.value(key, out);

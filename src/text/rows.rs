@@ -17,7 +17,10 @@ use crate::schema::{Leaf, Node, Physical, Type, UniqueNames};
 pub enum FieldSource {
     Stored(Node),
     /// The same in every row: a partition value, the file's name, or null.
-    Constant { text: Option<String>, convert_to: Option<Type> },
+    Constant {
+        text: Option<String>,
+        convert_to: Option<Type>,
+    },
     RowNumber,
 }
 
@@ -52,12 +55,19 @@ impl Dialect {
         }
         let unique = UniqueNames { max_bytes: usize::MAX, ignore_case: false }.assign(names);
         let is_first_empty = |position: usize| names.iter().position(|name| name.is_empty()) == Some(position);
-        unique.iter().enumerate().map(|(position, key)| json_key(if names[position].is_empty() && is_first_empty(position) { "" } else { key })).collect()
+        unique
+            .iter()
+            .enumerate()
+            .map(|(position, key)| {
+                json_key(if names[position].is_empty() && is_first_empty(position) { "" } else { key })
+            })
+            .collect()
     }
 
     /// `fields` has each column's name and source, and `keys` is from [`Self::keys`].
     pub fn plan(&self, fields: &[(&str, FieldSource)], keys: &[Vec<u8>], on_fault: OnFault) -> Result<RowPlan> {
-        let mut plan = RowPlan { columns: Vec::new(), last: Literal::new(&[]), length_keys: Vec::new(), leaves: Vec::new() };
+        let mut plan =
+            RowPlan { columns: Vec::new(), last: Literal::new(&[]), length_keys: Vec::new(), leaves: Vec::new() };
         let mut literal = Vec::from_iter((self.format == Format::Jsonl).then_some(b'{'));
         for (position, ((name, source), key)) in fields.iter().zip(keys).enumerate() {
             let separator = [self.separator()];
@@ -65,7 +75,9 @@ impl Dialect {
             let style = self.cell_style(fields.len() == 1, after[0]);
             literal.extend_from_slice(key);
             let (column, node) = match source {
-                FieldSource::Stored(node) if !node.leaves.is_empty() => (ColumnPlan::stored(name, node, style)?, Some(node)),
+                FieldSource::Stored(node) if !node.leaves.is_empty() => {
+                    (ColumnPlan::stored(name, node, style)?, Some(node))
+                }
                 FieldSource::RowNumber => (ColumnPlan::row_number(name, style), None),
                 FieldSource::Stored(_) => {
                     literal.extend([&style.null, after].concat());
@@ -138,7 +150,8 @@ impl<'a> Renderer<'a> {
             if row != self.next_row {
                 column.each_cursor(|cursor| cursor.skip_to(row)).map_err(|error| error.in_column(name))?;
             }
-            let (ready, widest) = column.ready(row, wanted, &mut self.shared, self.on_fault).map_err(|error| error.in_column(name))?;
+            let (ready, widest) =
+                column.ready(row, wanted, &mut self.shared, self.on_fault).map_err(|error| error.in_column(name))?;
             (count, width) = (count.min(ready), width + widest);
         }
         count = count.min(Lanes::rows_that_fit(width));

@@ -116,7 +116,10 @@ impl Cells {
 
 pub enum Sink<'a> {
     /// Each cell goes to the next of `rows`.
-    Lanes { lanes: &'a mut Lanes, rows: &'a [u8] },
+    Lanes {
+        lanes: &'a mut Lanes,
+        rows: &'a [u8],
+    },
     Cells(&'a mut Cells),
     /// For cells within [`SLACK`]. The compiler drops whatever only the text needed.
     Count,
@@ -171,7 +174,9 @@ impl Sink<'_> {
     pub fn repeat(&mut self, padded: &[u8], len: usize, count: usize) -> usize {
         match (&self, padded.first_chunk::<16>()) {
             (Self::Count, _) => len * count,
-            (_, Some(&short)) if len <= 16 => self.cells(0..count, |_| 16, |_, out| (out.copy_from_slice(&short), len).1),
+            (_, Some(&short)) if len <= 16 => {
+                self.cells(0..count, |_| 16, |_, out| (out.copy_from_slice(&short), len).1)
+            }
             _ => self.cells(0..count, |_| len.max(32), |_, out| (copy_short::<32>(padded, len, out), len).1),
         }
     }

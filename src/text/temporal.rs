@@ -53,11 +53,17 @@ fn clock(seconds: u32, fraction: u64, unit: Unit, out: &mut [u8]) -> usize {
 #[inline(always)]
 pub fn time(count: i64, unit: Unit, out: &mut [u8]) -> usize {
     const HUNDRED_HOURS: u64 = 360_000;
-    let (seconds, fraction) = (count.unsigned_abs() / unit.per_second() as u64, count.unsigned_abs() % unit.per_second() as u64);
-    with_sign(count < 0, out, #[inline(always)] |out| {
-        let len = if seconds < HUNDRED_HOURS { 0 } else { unsigned(seconds / HUNDRED_HOURS, out) };
-        len + clock((seconds % HUNDRED_HOURS) as u32, fraction, unit, &mut out[len..])
-    })
+    let (seconds, fraction) =
+        (count.unsigned_abs() / unit.per_second() as u64, count.unsigned_abs() % unit.per_second() as u64);
+    with_sign(
+        count < 0,
+        out,
+        #[inline(always)]
+        |out| {
+            let len = if seconds < HUNDRED_HOURS { 0 } else { unsigned(seconds / HUNDRED_HOURS, out) };
+            len + clock((seconds % HUNDRED_HOURS) as u32, fraction, unit, &mut out[len..])
+        },
+    )
 }
 
 /// Writes timestamps. Neighbours tend to share a day, so it keeps the last day's text.

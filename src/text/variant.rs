@@ -55,13 +55,18 @@ fn binary_part(node: &Node, style: &CellStyle, leaves: &mut Vec<LeafPlan>) -> Re
     let Shape::Leaf(leaf @ crate::schema::Leaf { physical: Physical::Bytes, .. }) = &node.shape else {
         return Err(invalid("its metadata and value must be binary"));
     };
-    leaves.push(LeafPlan::with_route(Route::Raw, leaf.clone(), CellStyle { escape: Escape::Verbatim, ..style.clone() }));
+    leaves.push(LeafPlan::with_route(
+        Route::Raw,
+        leaf.clone(),
+        CellStyle { escape: Escape::Verbatim, ..style.clone() },
+    ));
     Ok(Part { kind: PartKind::Leaf, defined_at: node.defined_at.into(), slots: leaves.len() - 1..leaves.len() })
 }
 
 impl VariantPlan {
     pub fn new(fields: &Fields, style: &CellStyle, leaves: &mut Vec<LeafPlan>) -> Result<Self> {
-        let metadata = binary_part(field(fields, "metadata").ok_or_else(|| invalid("it has no metadata"))?, style, leaves)?;
+        let metadata =
+            binary_part(field(fields, "metadata").ok_or_else(|| invalid("it has no metadata"))?, style, leaves)?;
         Ok(Self { metadata, root: Shredded::new(fields, style, leaves)?, spelling: style.spelling.clone() })
     }
 }
@@ -87,13 +92,20 @@ impl Typed {
         let kind = match &node.shape {
             Shape::List(repeated, element) => TypedKind::Array(*repeated, shredded(element)?.into()),
             Shape::Struct(fields) => {
-                let mut fields = fields.iter().map(|(name, node)| Ok((name.clone(), shredded(node)?))).collect::<Result<Vec<_>>>()?;
+                let mut fields = fields
+                    .iter()
+                    .map(|(name, node)| Ok((name.clone(), shredded(node)?)))
+                    .collect::<Result<Vec<_>>>()?;
                 fields.sort_by(|(a, _), (b, _)| a.cmp(b));
                 TypedKind::Object(fields)
             }
             Shape::Leaf(leaf) => match (&leaf.ty, leaf.physical) {
-                (Type::Integer { signed: false, .. } | Type::Interval, _) | (Type::Binary { .. }, Physical::FixedBytes(_)) => {
-                    return Err(invalid(format_args!("a value cannot be shredded as {} in {:?}", leaf.ty, leaf.physical)));
+                (Type::Integer { signed: false, .. } | Type::Interval, _)
+                | (Type::Binary { .. }, Physical::FixedBytes(_)) => {
+                    return Err(invalid(format_args!(
+                        "a value cannot be shredded as {} in {:?}",
+                        leaf.ty, leaf.physical
+                    )));
                 }
                 _ => TypedKind::Scalar(Part::new(node, style, leaves)?),
             },
@@ -149,15 +161,23 @@ impl<'m> Row<'m> {
             Variant::Double(value) => scalar(Physical::Double, Type::Float { bits: 64 }, &value.to_le_bytes()),
             Variant::Decimal4(value) => scalar(Physical::Bytes, decimal(value.scale()), &value.integer().to_be_bytes()),
             Variant::Decimal8(value) => scalar(Physical::Bytes, decimal(value.scale()), &value.integer().to_be_bytes()),
-            Variant::Decimal16(value) => scalar(Physical::Bytes, decimal(value.scale()), &value.integer().to_be_bytes()),
+            Variant::Decimal16(value) => {
+                scalar(Physical::Bytes, decimal(value.scale()), &value.integer().to_be_bytes())
+            }
             Variant::Date(date) => scalar(Physical::Int32, Type::Date, &date.to_epoch_days().to_le_bytes()),
-            Variant::Time(time) => scalar(Physical::Int64, Type::Time(Unit::Micros), &micros_of_day(*time).to_le_bytes()),
-            Variant::TimestampMicros(at) => scalar(Physical::Int64, timestamp(Unit::Micros, true), &at.timestamp_micros().to_le_bytes()),
+            Variant::Time(time) => {
+                scalar(Physical::Int64, Type::Time(Unit::Micros), &micros_of_day(*time).to_le_bytes())
+            }
+            Variant::TimestampMicros(at) => {
+                scalar(Physical::Int64, timestamp(Unit::Micros, true), &at.timestamp_micros().to_le_bytes())
+            }
             Variant::TimestampNtzMicros(at) => {
                 scalar(Physical::Int64, timestamp(Unit::Micros, false), &at.and_utc().timestamp_micros().to_le_bytes());
             }
             Variant::TimestampNanos(at) => scalar(Physical::Int64, timestamp(Unit::Nanos, true), &nanos(*at)),
-            Variant::TimestampNtzNanos(at) => scalar(Physical::Int64, timestamp(Unit::Nanos, false), &nanos(at.and_utc())),
+            Variant::TimestampNtzNanos(at) => {
+                scalar(Physical::Int64, timestamp(Unit::Nanos, false), &nanos(at.and_utc()))
+            }
             Variant::Uuid(uuid) => scalar(Physical::FixedBytes(16), Type::Uuid, uuid.as_bytes()),
             Variant::Binary(bytes) => scalar(Physical::Bytes, Type::BINARY, bytes),
             Variant::String(text) => scalar(Physical::Bytes, Type::TEXT, text.as_bytes()),

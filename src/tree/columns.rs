@@ -11,7 +11,9 @@ use crate::text::Format;
 /// The columns' file names, without an extension.
 fn stems(columns: &[Column]) -> Vec<String> {
     let escape = |letter: char| match letter {
-        _ if letter == '/' || letter == '%' || letter.is_control() => letter.to_string().bytes().map(|byte| format!("%{byte:02X}")).collect(),
+        _ if letter == '/' || letter == '%' || letter.is_control() => {
+            letter.to_string().bytes().map(|byte| format!("%{byte:02X}")).collect()
+        }
         _ => letter.to_string(),
     };
     let escaped: Vec<String> = columns.iter().map(|column| column.name.chars().map(escape).collect()).collect();
@@ -22,7 +24,11 @@ impl Entries {
     pub fn of_columns(columns: &[Column]) -> Self {
         let mut entries = Self::default();
         for (stem, column) in stems(columns).into_iter().zip(columns) {
-            entries.add(stem + ".txt", Child::Text(Content::Rows(Format::Column, Some(vec![column.clone()]))), &HashSet::new());
+            entries.add(
+                stem + ".txt",
+                Child::Text(Content::Rows(Format::Column, Some(vec![column.clone()]))),
+                &HashSet::new(),
+            );
         }
         entries
     }
@@ -31,14 +37,21 @@ impl Entries {
 /// `None` for a name that is not of the form `a,b.csv`.
 pub fn projection(columns: &[Column], name: &OsStr) -> Result<Option<Child>> {
     let Some((list, extension)) = name.to_str().and_then(|name| name.rsplit_once('.')) else { return Ok(None) };
-    let Some(format) = Format::OF_TABLES.into_iter().find(|format| format.extension() == extension) else { return Ok(None) };
+    let Some(format) = Format::OF_TABLES.into_iter().find(|format| format.extension() == extension) else {
+        return Ok(None);
+    };
     let (stems, names) = (stems(columns), columns.iter().map(|column| column.name.as_str()));
     let by_stem = |wanted: &str| stems.iter().position(|stem| stem == wanted);
     let find = |wanted: &str| {
         let decoded = percent_encoding::percent_decode_str(wanted).decode_utf8_lossy();
-        let position = by_stem(wanted).map_or_else(|| find_name(names.clone(), &decoded), |position| Ok(Some(position)));
+        let position =
+            by_stem(wanted).map_or_else(|| find_name(names.clone(), &decoded), |position| Ok(Some(position)));
         position?.map(|position| columns[position].clone()).ok_or_else(|| no_such_column(names.clone(), &decoded))
     };
-    let picked: Result<Vec<Column>> = if by_stem(list).is_some() { vec![find(list)].into_iter().collect() } else { list.split(',').map(find).collect() };
+    let picked: Result<Vec<Column>> = if by_stem(list).is_some() {
+        vec![find(list)].into_iter().collect()
+    } else {
+        list.split(',').map(find).collect()
+    };
     Ok(Some(Child::Text(Content::Rows(format, Some(picked.map_err(|error| error.with_kind(Kind::NotFound))?)))))
 }

@@ -152,14 +152,26 @@ impl Entries {
     pub fn of_table(directory: Option<&Directory>) -> Self {
         let (mut entries, source_names) = (Self::default(), directory.map(source_names).unwrap_or_default());
         for format in Format::OF_TABLES {
-            entries.add(with_extension("all".as_ref(), format), Child::Text(Content::Rows(format, None)), &source_names);
+            entries.add(
+                with_extension("all".as_ref(), format),
+                Child::Text(Content::Rows(format, None)),
+                &source_names,
+            );
         }
         entries.add("columns", Child::Columns, &source_names);
-        for (name, content) in [("schema.json", Content::SchemaJson), ("schema.sql", Content::SchemaSql), ("summary.txt", Content::Summary)] {
+        for (name, content) in [
+            ("schema.json", Content::SchemaJson),
+            ("schema.sql", Content::SchemaSql),
+            ("summary.txt", Content::Summary),
+        ] {
             entries.add(name, Child::Text(content), &source_names);
         }
         let Some(directory) = directory else { return entries };
-        let shown: Vec<_> = directory.directories.iter().map(|name| entries.add(name, Child::Table(Some(name.clone())), &source_names)).collect();
+        let shown: Vec<_> = directory
+            .directories
+            .iter()
+            .map(|name| entries.add(name, Child::Table(Some(name.clone())), &source_names))
+            .collect();
         for file in directory.data_files() {
             entries.add(file.name(), Child::TableOfFile(file.clone()), &source_names);
         }

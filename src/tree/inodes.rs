@@ -41,7 +41,11 @@ struct Known<T> {
 impl<T> Inodes<T> {
     pub fn new(node: T) -> Self {
         let root = Inode { number: ROOT, parent: None, name: OsString::new(), identity: Fingerprint(0), node };
-        Self(Mutex::new(Known { by_number: HashMap::from([(ROOT, (Arc::new(root), 1))]), by_name: HashMap::new(), replacements: 0 }))
+        Self(Mutex::new(Known {
+            by_number: HashMap::from([(ROOT, (Arc::new(root), 1))]),
+            by_name: HashMap::new(),
+            replacements: 0,
+        }))
     }
 
     pub fn get(&self, number: u64) -> Option<Arc<Inode<T>>> {
@@ -54,7 +58,13 @@ impl<T> Inodes<T> {
     }
 
     pub fn select(&self, wanted: impl Fn(&T) -> bool) -> Vec<Arc<Inode<T>>> {
-        self.0.lock().by_number.values().filter(|(inode, _)| wanted(&inode.node)).map(|(inode, _)| inode.clone()).collect()
+        self.0
+            .lock()
+            .by_number
+            .values()
+            .filter(|(inode, _)| wanted(&inode.node))
+            .map(|(inode, _)| inode.clone())
+            .collect()
     }
 
     pub fn count(&self) -> usize {
@@ -90,7 +100,8 @@ impl<T> Inodes<T> {
         }
         let first_choice = derive_number(parent.number, name, identity, salt);
         let number = (first_choice..).find(|number| !known.by_number.contains_key(number)).unwrap_or(first_choice);
-        let inode = Arc::new(Inode { number, parent: Some(parent.clone()), name: name.to_owned(), identity, node: make() });
+        let inode =
+            Arc::new(Inode { number, parent: Some(parent.clone()), name: name.to_owned(), identity, node: make() });
         known.by_name.insert(key, number);
         known.by_number.insert(number, (inode.clone(), 1));
         inode

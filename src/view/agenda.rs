@@ -42,7 +42,9 @@ impl Agenda {
     pub fn opened(&mut self, view: &View, file: usize) {
         self.opening_large_file.take_if(|opening| *opening == file);
         self.claimed_weight -= self.claimed.remove(&RunId { file, run: 0 }).unwrap_or(0);
-        if let Some(geometry) = view.parts[file].lengths.get().filter(|_| file < self.next_file).map(|lengths| lengths.lock().geometry) {
+        if let Some(geometry) =
+            view.parts[file].lengths.get().filter(|_| file < self.next_file).map(|lengths| lengths.lock().geometry)
+        {
             self.pending.insert(file, (0..geometry.runs(), geometry.text_per_run));
         }
     }
@@ -67,7 +69,8 @@ impl Agenda {
                 return None;
             }
             if part.lengths.get().is_none() {
-                let weight = if file == self.wanted_from.file { 0 } else { part.file.object.size.min(SMALL_FILE_BYTES) };
+                let weight =
+                    if file == self.wanted_from.file { 0 } else { part.file.object.size.min(SMALL_FILE_BYTES) };
                 break (Claim::Open(file), RunId { file, run: 0 }, weight as usize);
             }
             self.next_file += 1;

@@ -54,6 +54,11 @@ impl Engine {
 
     pub fn cache_usage(&self) -> [(&'static str, Usage); 4] {
         let decoder = &self.catalog.decoder;
-        [("text", self.text.usage()), ("pages", decoder.page_usage()), ("footers", decoder.footer_usage()), ("indexes", self.index.usage())]
+        [
+            ("text", self.text.usage()),
+            ("pages", decoder.page_usage()),
+            ("footers", decoder.footer_usage()),
+            ("indexes", self.index.usage()),
+        ]
     }
 }

@@ -91,18 +91,23 @@ impl View {
         let null = || FieldSource::Constant { text: None, convert_to: None };
         let source = |column: &Column, resolved| -> Result<FieldSource> {
             Ok(match resolved {
-                Resolved::Stored(_, mut node) => match column.declared.as_ref().map_or(Ok(()), |declared| node.conform(declared)) {
-                    Ok(()) => FieldSource::Stored(node),
-                    Err(error) => self.tolerate(file, error.in_column(&column.name)).map(|()| null())?,
-                },
-                Resolved::Key(key) => FieldSource::Constant { text: key.value.clone(), convert_to: column.declared.clone() },
+                Resolved::Stored(_, mut node) => {
+                    match column.declared.as_ref().map_or(Ok(()), |declared| node.conform(declared)) {
+                        Ok(()) => FieldSource::Stored(node),
+                        Err(error) => self.tolerate(file, error.in_column(&column.name)).map(|()| null())?,
+                    }
+                }
+                Resolved::Key(key) => {
+                    FieldSource::Constant { text: key.value.clone(), convert_to: column.declared.clone() }
+                }
                 Resolved::SourcePath(path) => FieldSource::Constant { text: Some(path), convert_to: None },
                 Resolved::RowNumber => FieldSource::RowNumber,
                 Resolved::Missing => null(),
             })
         };
         let resolved = self.columns.iter().zip(catalog.resolve(&self.columns, file, schema)?);
-        let fields: Vec<_> = resolved.map(|(column, resolved)| Ok((&*column.name, source(column, resolved)?))).collect::<Result<_>>()?;
+        let fields: Vec<_> =
+            resolved.map(|(column, resolved)| Ok((&*column.name, source(column, resolved)?))).collect::<Result<_>>()?;
         let rows = self.dialect.plan(&fields, &self.keys, &|error| self.tolerate(file, error))?;
         let circumstances = Fingerprint::of((file.deleted_rows()?, catalog.on_error));
         let index_keys = rows.length_keys.iter().map(|key| Fingerprint::of((key, circumstances))).collect();
@@ -125,12 +130,16 @@ impl View {
 
     fn indexed_lengths(&self, file: &DataFile, plan: &FilePlan) -> Result<FileLengths> {
         let (index, geometry) = (self.engine.index.load(file.object.version), plan.geometry);
-        let columns = plan.index_keys.iter().map(|key| index.lengths(*key).filter(|lengths| lengths.len() == geometry.segments()));
+        let columns = plan
+            .index_keys
+            .iter()
+            .map(|key| index.lengths(*key).filter(|lengths| lengths.len() == geometry.segments()));
         let Some(columns) = columns.collect::<Option<Vec<_>>>() else { return Ok(FileLengths::unmeasured(geometry)) };
         let deleted = file.deleted_rows()?;
         Ok(FileLengths::measured(geometry, |run| {
             let rows = geometry.run_rows(run..run + 1);
-            let deleted = deleted.partition_point(|row| *row < rows.end) - deleted.partition_point(|row| *row < rows.start);
+            let deleted =
+                deleted.partition_point(|row| *row < rows.end) - deleted.partition_point(|row| *row < rows.start);
             let cells: u64 = columns.iter().flat_map(|lengths| &lengths[geometry.run_segments(run)]).sum();
             cells + (rows.end - rows.start - deleted as u64) * plan.rows.literal_len() as u64
         }))
@@ -138,12 +147,18 @@ impl View {
 
     /// The piece of the run that holds `offset`, as far as it is known how the run is split.
     pub(super) fn piece(&self, id: RunId, offset: u64) -> Piece {
-        let key = |from_row| TextKey { shape: self.shape, file: self.parts[id.file].file.identity, run: id.run, from_row };
+        let key =
+            |from_row| TextKey { shape: self.shape, file: self.parts[id.file].file.identity, run: id.run, from_row };
         let later = self.split_runs.lock().get(&id).and_then(|lengths| {
             let position = lengths.cuts.partition_point(|cut| cut.offset <= offset).checked_sub(1)?;
             let (cut, next) = (lengths.cuts[position], lengths.cuts.get(position + 1));
             let len = next.map_or(lengths.len, |next| next.offset) - cut.offset;
-            Some(Piece { id, key: key(Some(cut.row)), offset: cut.offset, later: Some((next.map(|next| next.row), len)) })
+            Some(Piece {
+                id,
+                key: key(Some(cut.row)),
+                offset: cut.offset,
+                later: Some((next.map(|next| next.row), len)),
+            })
         });
         later.unwrap_or_else(|| Piece { id, key: key(None), offset: 0, later: None })
     }
@@ -151,7 +166,8 @@ impl View {
     /// The text, if it is cached and needs nothing recorded.
     pub(super) fn cached_text(&self, piece: &Piece) -> Option<Arc<Text>> {
         let text = self.engine.text.get(&piece.key)?;
-        (piece.later.is_some() || text.lengths.cuts.is_empty() && self.run_len(piece.id) == Some(text.lengths.len)).then_some(text)
+        (piece.later.is_some() || text.lengths.cuts.is_empty() && self.run_len(piece.id) == Some(text.lengths.len))
+            .then_some(text)
     }
 
     /// Readers who want the same piece share one job.
@@ -160,7 +176,9 @@ impl View {
         match piece.later {
             None => self.record(piece.id, &text.lengths)?,
             Some((_, len)) if len == text.bytes.len() as u64 => {}
-            Some(_) => return Err(Error::new(Kind::Unavailable, "a segment's text changed its length").in_file(&self.name)),
+            Some(_) => {
+                return Err(Error::new(Kind::Unavailable, "a segment's text changed its length").in_file(&self.name));
+            }
         }
         Ok(text)
     }
@@ -200,11 +218,13 @@ impl View {
 
     fn write_rows(&self, piece: &Piece, plan: &FilePlan, job: &Job, render: bool) -> Result<Text> {
         let (file, geometry) = (&self.parts[piece.id.file].file, &plan.geometry);
-        let piece_bytes = if piece.later.is_some() { u64::MAX } else { MAX_PIECE_BYTES.min(self.engine.budget.text() / 2) as u64 };
+        let piece_bytes =
+            if piece.later.is_some() { u64::MAX } else { MAX_PIECE_BYTES.min(self.engine.budget.text() / 2) as u64 };
         let known_len = piece.later.map(|(_, len)| len).or(self.run_len(piece.id));
         let guess = geometry.text_per_run.max(self.last_run_len.load(Relaxed).min(4 * geometry.text_per_run)) / 8 * 9;
         let capacity = if render { known_len.unwrap_or(guess as u64).min(piece_bytes) as usize + 256 } else { 0 };
-        let _permit = self.engine.permits.acquire(capacity + job.file.working_set(&plan.rows.leaves, job.rows.start) + (1 << 20));
+        let _permit =
+            self.engine.permits.acquire(capacity + job.file.working_set(&plan.rows.leaves, job.rows.start) + (1 << 20));
 
         let on_fault = |error| self.tolerate(file, error);
         let mut renderer = Renderer::new(&plan.rows, job, &on_fault)?;

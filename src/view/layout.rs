@@ -54,13 +54,26 @@ pub(super) enum Spot {
 }
 
 impl View {
-    pub fn new(engine: &Arc<Engine>, name: String, files: &[Arc<DataFile>], columns: Vec<Column>, format: Format) -> Self {
+    pub fn new(
+        engine: &Arc<Engine>,
+        name: String,
+        files: &[Arc<DataFile>],
+        columns: Vec<Column>,
+        format: Format,
+    ) -> Self {
         let dialect = engine.dialect.in_format(format);
         let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
         let files = if columns.is_empty() { &[] } else { files };
         let parts = files.iter().map(|file| Part { file: file.clone(), lengths: OnceLock::new() }).collect();
         let (header, keys) = (dialect.header(&names), dialect.keys(&names));
-        Self { shape: Fingerprint::of((&columns, format)), keys, parts, columns, dialect, ..Self::of_text(engine, name, header) }
+        Self {
+            shape: Fingerprint::of((&columns, format)),
+            keys,
+            parts,
+            columns,
+            dialect,
+            ..Self::of_text(engine, name, header)
+        }
     }
 
     /// A view of text that is already at hand.
@@ -89,7 +102,9 @@ impl View {
             return self.header.starts_with(&earlier.header);
         }
         let same_file = |(ours, theirs): (&Part, &Part)| ours.file.identity == theirs.file.identity;
-        self.shape == earlier.shape && self.parts.len() >= earlier.parts.len() && self.parts.iter().zip(&earlier.parts).all(same_file)
+        self.shape == earlier.shape
+            && self.parts.len() >= earlier.parts.len()
+            && self.parts.iter().zip(&earlier.parts).all(same_file)
     }
 
     pub fn equals(&self, other: &Self) -> bool {
@@ -99,7 +114,8 @@ impl View {
     /// Shares what `earlier` has measured of the files that both have, so that a new file costs only its own pass.
     pub fn inherit(&self, earlier: &Self) {
         if self.shape == earlier.shape {
-            let known: HashMap<_, _> = earlier.parts.iter().filter_map(|part| Some((part.file.identity, part.lengths.get()?))).collect();
+            let known: HashMap<_, _> =
+                earlier.parts.iter().filter_map(|part| Some((part.file.identity, part.lengths.get()?))).collect();
             for part in &self.parts {
                 _ = known.get(&part.file.identity).map(|lengths| part.lengths.set(Arc::clone(lengths)));
             }
@@ -142,7 +158,9 @@ impl View {
     pub(super) fn locate(&self, offset: u64) -> Spot {
         loop {
             let starts = self.starts();
-            let Some(file) = starts.partition_point(|start| *start <= offset).checked_sub(1) else { return Spot::Header };
+            let Some(file) = starts.partition_point(|start| *start <= offset).checked_sub(1) else {
+                return Spot::Header;
+            };
             let Some(part) = self.parts.get(file) else { return Spot::End };
             let Some(lengths) = part.lengths.get() else { return Spot::Unopened(file) };
             // Past the end means that the file was finished just now, and `starts` has yet to count it.

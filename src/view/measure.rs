@@ -55,7 +55,10 @@ impl View {
         let mut current = self.pass.lock();
         current.upgrade().unwrap_or_else(|| {
             let fits = self.source_bytes() * USUAL_EXPANSION <= self.engine.text.capacity() as u64;
-            let pass = Arc::new(Pass(Sweep::new(self.clone(), Task::Measure { keep_text: fits && purpose == Purpose::Reading })));
+            let pass = Arc::new(Pass(Sweep::new(
+                self.clone(),
+                Task::Measure { keep_text: fits && purpose == Purpose::Reading },
+            )));
             pass.0.start();
             *current = Arc::downgrade(&pass);
             let mut passes = self.engine.passes.lock();

@@ -36,7 +36,8 @@ impl Prefetcher {
             if run < runs && !(measured && unmeasured_only) {
                 let (parquet, plan) = view.plan(file)?;
                 let ranges_of = |runs| parquet.byte_ranges(&plan.rows.leaves, &plan.geometry.run_rows(runs));
-                let bytes_per_run = plan.rows.leaves.iter().map(|leaf| parquet.leaf_bytes(*leaf)).sum::<u64>() / runs as u64 + 1;
+                let bytes_per_run =
+                    plan.rows.leaves.iter().map(|leaf| parquet.leaf_bytes(*leaf)).sum::<u64>() / runs as u64 + 1;
                 let end = (run + (slab_bytes / bytes_per_run).max(1) as usize).min(runs);
                 view.engine.catalog.store().open(&parquet.object)?.prefetch(&ranges_of(run..end));
                 bytes = (bytes_per_run * (end - run) as u64).max(SMALLEST_SLAB);

@@ -162,7 +162,9 @@ impl Reader {
                 (None, Some(cancel)) => cancel.check().and_then(|()| view.text(&piece, scanning))?,
             };
             self.drop_behind(piece.key);
-            if let Some(within) = usize::try_from(offset - start - piece.offset).ok().filter(|within| *within < text.bytes.len()) {
+            if let Some(within) =
+                usize::try_from(offset - start - piece.offset).ok().filter(|within| *within < text.bytes.len())
+            {
                 return Ok(Some(text.bytes.slice(within..)));
             }
         }

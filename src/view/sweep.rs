@@ -93,14 +93,21 @@ impl Sweep {
     }
 
     fn claim(&self, state: &mut State) -> Option<Claim> {
-        let (window, heaviest) = (self.window(state), self.fair_share(self.view.engine.text.capacity()) / work::cores());
+        let (window, heaviest) =
+            (self.window(state), self.fair_share(self.view.engine.text.capacity()) / work::cores());
         if state.stopped || state.error.is_some() { None } else { state.agenda.claim(&self.view, window, heaviest) }
     }
 
     fn hire(self: &Arc<Self>, state: &mut State) {
         let is_local = self.view.engine.catalog.store().is_local();
-        let most = if is_local { work::cores() } else { self.view.parts.len().min(MOST_REMOTE_WORKERS).max(work::cores() + 1) };
-        while state.workers < most && let Some(claim) = self.claim(state) {
+        let most = if is_local {
+            work::cores()
+        } else {
+            self.view.parts.len().min(MOST_REMOTE_WORKERS).max(work::cores() + 1)
+        };
+        while state.workers < most
+            && let Some(claim) = self.claim(state)
+        {
             state.workers += 1;
             let sweep = self.clone();
             work::spawn(move || sweep.work(claim));
@@ -148,7 +155,8 @@ impl Sweep {
     fn prefetch(&self, position: RunId) {
         let engine = &self.view.engine;
         if let Some(mut prefetcher) = self.prefetcher.try_lock().filter(|_| !engine.catalog.store().is_local()) {
-            let earned = if self.task == Task::ReadAhead { self.state.lock().streak.saturating_mul(RAMP) } else { usize::MAX };
+            let earned =
+                if self.task == Task::ReadAhead { self.state.lock().streak.saturating_mul(RAMP) } else { usize::MAX };
             let allowance = self.fair_share(engine.budget.fetched()).min(earned) as u64;
             // The job that needs a file reports what is wrong with it.
             _ = prefetcher.advance(&self.view, position, allowance, self.task != Task::ReadAhead);

@@ -99,6 +99,7 @@ impl Connection {
         let transport = &self.transport;
         let _slot = transport.slots.acquire().await;
         transport.report.counters.requests.add(1);
+        transport.report.counters.listing_requests.add((!request.headers().contains_key(RANGE)).into());
         let authority = request.uri().authority().map_or("", |authority| authority.as_str());
         let server = authority.rsplit('@').next().unwrap_or_default();
         let uploads = matches!(*request.method(), Method::PUT | Method::POST);
