@@ -25,6 +25,7 @@ pub struct Catalog {
     pub shaping: Shaping,
     pub raw: Vec<String>,
     pub on_error: OnError,
+    pub segment_rows: Option<u64>,
     /// SOURCE as messages name it.
     pub description: String,
     /// The directory that paths and partition keys count from.
@@ -87,6 +88,7 @@ impl Catalog {
             shaping: Shaping::new(&options.shaping)?,
             raw: split_names(&options.raw)?,
             on_error: options.on_error,
+            segment_rows: options.segment_rows.map(u64::from),
             description,
             root,
             only_file: file.as_ref().map(|object| object.path.clone()),

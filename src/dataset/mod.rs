@@ -77,6 +77,9 @@ pub struct DatasetOptions {
     /// How long after its last change a new file with no footer counts as still being written [default: 30s]
     #[arg(long, value_name = "TIME", value_parser = crate::units::parse_duration)]
     pub grace: Option<Duration>,
+    /// Lets tests cross many segments with few rows
+    #[arg(long, hide = true)]
+    pub segment_rows: Option<u32>,
     #[command(flatten)]
     pub shaping: ShapingOptions,
 }

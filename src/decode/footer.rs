@@ -1,7 +1,8 @@
 //! Fetches and parses a file's footer.
 
+use bytes::Bytes;
 use parquet::DecodeResult;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataPushDecoder};
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
 
 use super::encryption::{FileCipher, Keys};
 use super::thrift::Thrift;
@@ -64,10 +65,9 @@ pub fn read(store: &dyn Store, object: &Object, keys: Option<&Keys>) -> Result<F
             "its footer claims {len} bytes, in a file of {size}; the limit is {limit} MiB"
         )));
     }
-    let range = size - len - TAIL_LEN..size;
     end = match guess.checked_sub(len + TAIL_LEN) {
         Some(surplus) => end.slice(surplus as usize..),
-        None => reader.read(range.clone(), size)?,
+        None => reader.read(size - len - TAIL_LEN..size, size)?,
     };
     match keys {
         None if encrypted => return Err(Error::unsupported("it is encrypted; give its keys with --key-file")),
@@ -75,11 +75,14 @@ pub fn read(store: &dyn Store, object: &Object, keys: Option<&Keys>) -> Result<F
         _ => check_schema_limits(&end)?,
     }
     let cipher = keys.and_then(|keys| FileCipher::new(keys, &end, encrypted));
-    let mut decoder = ParquetMetaDataPushDecoder::try_new(size)?
-        .with_page_index_policy(parquet::file::metadata::PageIndexPolicy::Skip)
-        .with_file_decryption_properties(cipher.as_ref().map(FileCipher::properties));
-    decoder.push_range(range, end)?;
-    match decoder.try_decode() {
+    let decode = |bytes: Bytes| {
+        let mut decoder = ParquetMetaDataPushDecoder::try_new(size)?
+            .with_page_index_policy(PageIndexPolicy::Skip)
+            .with_file_decryption_properties(cipher.as_ref().map(FileCipher::properties));
+        decoder.push_range(size - bytes.len() as u64..size, bytes)?;
+        decoder.try_decode()
+    };
+    match decode(end.clone()).or_else(|error| without_private_fields(&end).map_or(Err(error), decode)) {
         Ok(DecodeResult::Data(metadata)) => Ok(Footer { metadata, cipher }),
         Ok(_) => Err(no_footer()),
         Err(error) if cipher.is_some() => Err(Error::unsupported(format_args!(
@@ -88,6 +91,33 @@ pub fn read(store: &dyn Store, object: &Object, keys: Option<&Keys>) -> Result<F
         ))),
         Err(error) => Err(Error::corrupt(format_args!("its footer is damaged: {}", Error::from(error).cause()))),
     }
+}
+
+/// Some writers gave field numbers of a column's metadata to uses of their own, before the format took
+/// them. This leaves those fields out. We need none of them to read a value.
+fn without_private_fields(footer: &[u8]) -> Option<Bytes> {
+    const PATH_TO_COLUMN_METADATA: [i16; 3] = [4, 1, 3];
+    const LAST_OLD_FIELD: i16 = 13;
+    fn find(thrift: &mut Thrift, path: &[i16], tails: &mut Vec<[usize; 2]>) -> Option<()> {
+        let (mut kept_until, mut is_cut) = (thrift.rest.len(), false);
+        thrift.fields(|thrift, field| match path {
+            [next] if field.id == *next => find(thrift, &[], tails),
+            [next, rest @ ..] if field.id == *next => (0..thrift.list()?.0).try_for_each(|_| find(thrift, rest, tails)),
+            _ => thrift.skip(field).map(|()| {
+                is_cut |= path.is_empty() && field.id > LAST_OLD_FIELD;
+                kept_until = if is_cut { kept_until } else { thrift.rest.len() };
+            }),
+        })?;
+        // Positions count from the end. The struct's stop byte stays.
+        tails.extend(is_cut.then_some([kept_until, thrift.rest.len() + 1]));
+        Some(())
+    }
+    let (metadata, mut tails) = (footer.strip_suffix(MAGIC)?.split_last_chunk::<4>()?.0, Vec::new());
+    find(&mut Thrift { rest: metadata }, &PATH_TO_COLUMN_METADATA, &mut tails)?;
+    let bounds: Vec<usize> = [metadata.len()].into_iter().chain(tails.into_iter().flatten()).chain([0]).collect();
+    let kept = bounds.chunks(2).map(|span| &metadata[metadata.len() - span[0]..metadata.len() - span[1]]);
+    let kept = Vec::from_iter(kept).concat();
+    Some([&kept, &(kept.len() as u32).to_le_bytes()[..], MAGIC].concat().into())
 }
 
 /// The crate builds the schema by recursion, and a stack overflow cannot be caught.

@@ -23,9 +23,14 @@ pub(super) type ReorderedTables = Mutex<HashMap<PathBuf, Arc<Table>>>;
 
 pub(super) struct DirectoryNode {
     pub role: Role,
-    /// With what they were made from, and when that was first seen to have changed.
-    entries: Mutex<Option<(Origin, Arc<Entries>, Option<SystemTime>)>>,
+    entries: Mutex<Option<CachedEntries>>,
     pub announced: Mutex<Announced>,
+}
+
+struct CachedEntries {
+    origin: Origin,
+    entries: Arc<Entries>,
+    changed_at: Option<SystemTime>,
 }
 
 pub(super) enum Role {
@@ -69,7 +74,7 @@ impl DirectoryNode {
     }
 
     pub fn modified(&self) -> Option<SystemTime> {
-        self.entries.lock().as_ref()?.2
+        self.entries.lock().as_ref()?.changed_at
     }
 }
 
@@ -89,7 +94,7 @@ impl Fs {
     fn entries_from(&self, node: &DirectoryNode, origin: Origin) -> Arc<Entries> {
         let mut cached = node.entries.lock();
         let mut changed_at = None;
-        if let Some((earlier, entries, _)) = &mut *cached {
+        if let Some(CachedEntries { origin: earlier, entries, .. }) = &mut *cached {
             let same_names = match (&*earlier, &origin) {
                 (Origin::Directory(a), Origin::Directory(b)) => Arc::ptr_eq(a, b) || a.shows_the_same_as(b),
                 (Origin::Snapshot(a), Origin::Snapshot(b)) => Arc::ptr_eq(a, b) || a.columns == b.columns,
@@ -109,7 +114,7 @@ impl Fs {
             (_, Origin::Fixed) => Entries::of_table(None),
         });
         node.announced.lock().begin(&entries);
-        cached.insert((origin, entries, changed_at)).1.clone()
+        cached.insert(CachedEntries { origin, entries, changed_at }).entries.clone()
     }
 
     fn entries(&self, caller: &Caller, node: &DirectoryNode) -> Result<Arc<Entries>> {

@@ -30,19 +30,21 @@ pub struct Geometry {
 }
 
 impl Geometry {
-    /// For a view of `leaves` that adds `literal_len` bytes to each row.
-    pub fn new(file: &ParquetFile, leaves: &[usize], literal_len: usize) -> Result<Self> {
+    /// For a view of `leaves` that adds `literal_len` bytes to each row. Tests make segments tiny with `fixed_rows`.
+    pub fn new(file: &ParquetFile, leaves: &[usize], literal_len: usize, fixed_rows: Option<u64>) -> Result<Self> {
         let rows = file.rows();
         let text: Vec<u64> = (0..file.leaves()).map(|leaf| guess_text(file, leaf)).collect();
         let per_row = |text: u128| (text.div_ceil(rows.max(1).into()) as u64).clamp(1, u32::MAX.into());
         let per_job = |leaves: usize| (leaves as u64 * TEXT_PER_COLUMN).clamp(TEXT_PER_JOB, MAX_TEXT_PER_JOB);
         let whole_row = per_row(text.iter().copied().map(u128::from).sum());
-        let segment_rows = (per_job(file.leaves()) / whole_row).clamp(1, MAX_SEGMENT_ROWS);
+        let segment_rows = fixed_rows.unwrap_or(per_job(file.leaves()) / whole_row).clamp(1, MAX_SEGMENT_ROWS);
         if rows / segment_rows * file.leaves().max(1) as u64 > MAX_LENGTHS {
             return Err(Error::corrupt("its footer claims more text than one file may hold"));
         }
         let view_row = per_row(leaves.iter().map(|leaf| u128::from(text[*leaf])).sum()) + literal_len as u64;
-        let run_segments = ((per_job(leaves.len()) / view_row).min(MAX_RUN_ROWS) / segment_rows).max(1);
+        let run_segments = ((per_job(leaves.len()) / view_row).min(fixed_rows.map_or(MAX_RUN_ROWS, |rows| 2 * rows))
+            / segment_rows)
+            .max(1);
         let text_per_run = (view_row * (run_segments * segment_rows).min(rows)) as usize;
         Ok(Self { rows, segment_rows, run_segments, text_per_run })
     }

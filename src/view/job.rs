@@ -109,9 +109,13 @@ impl View {
         let fields: Vec<_> =
             resolved.map(|(column, resolved)| Ok((&*column.name, source(column, resolved)?))).collect::<Result<_>>()?;
         let rows = self.dialect.plan(&fields, &self.keys, &|error| self.tolerate(file, error))?;
-        let circumstances = Fingerprint::of((file.deleted_rows()?, catalog.on_error));
+        let circumstances = Fingerprint::of((file.deleted_rows()?, catalog.on_error, catalog.segment_rows));
         let index_keys = rows.length_keys.iter().map(|key| Fingerprint::of((key, circumstances))).collect();
-        Ok(FilePlan { geometry: Geometry::new(parquet, &rows.leaves, rows.literal_len())?, rows, index_keys })
+        Ok(FilePlan {
+            geometry: Geometry::new(parquet, &rows.leaves, rows.literal_len(), catalog.segment_rows)?,
+            rows,
+            index_keys,
+        })
     }
 
     /// Reads the file's footer if need be, and takes its lengths from the index if they are all there.
