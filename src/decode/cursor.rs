@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::chunk::{Chunk, PageId};
-use super::file::USUAL_PAGE_ROWS;
 use super::header::PageKind;
 use super::hybrid::Hybrid;
 use super::page::{Content, Page};
@@ -36,13 +35,19 @@ impl<'a> Job<'a> {
 
     /// Asks a remote store for the pages of all `leaves` at once, rather than one round trip each.
     pub fn prefetch(&self, leaves: &[usize]) {
-        let guess = self.rows.start..self.rows.end.max(self.rows.start + USUAL_PAGE_ROWS).min(self.file.rows());
-        let prefetch = |rows: &Range<u64>| self.reader.borrow_mut().prefetch(&self.file.byte_ranges(leaves, rows));
-        prefetch(if self.rows.start == 0 { &guess } else { &self.rows });
+        let prefetch = |ranges: Vec<Range<u64>>| self.reader.borrow_mut().prefetch(&ranges);
+        let first_page = |leaf: &usize| {
+            let end = self.rows.end.max(self.file.usual_page_rows(*leaf)).min(self.file.rows());
+            self.file.byte_ranges(&[*leaf], &(0..end))
+        };
+        prefetch(match self.rows.start {
+            0 => leaves.iter().flat_map(first_page).collect(),
+            _ => self.file.byte_ranges(leaves, &self.rows),
+        });
         // The first pages' headers have come with that, and tell how far those pages really reach.
         let group = self.file.group_of(self.rows.start);
         if leaves.iter().all(|&leaf| Chunk { job: self, group, leaf }.page_of_row(self.rows.start).is_ok()) {
-            prefetch(&(self.rows.start..self.rows.start + 1));
+            prefetch(self.file.byte_ranges(leaves, &(self.rows.start..self.rows.start + 1)));
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::store::Object;
 const MAX_ROWS: u64 = 1 << 36;
 /// Writers aim for pages of about this size.
 const USUAL_PAGE_BYTES: u64 = 1 << 20;
-pub const USUAL_PAGE_ROWS: u64 = 20_000;
+const USUAL_PAGE_ROWS: u64 = 20_000;
 
 pub struct ParquetFile {
     pub object: Object,
@@ -88,6 +88,11 @@ impl ParquetFile {
 
     pub(super) fn page_map(&self, group: usize, leaf: usize) -> &Mutex<PageMap> {
         &self.page_maps[group * self.leaves() + leaf]
+    }
+
+    /// Writers end a page at a number of rows or of bytes, whichever comes first.
+    pub(super) fn usual_page_rows(&self, leaf: usize) -> u64 {
+        (USUAL_PAGE_BYTES.saturating_mul(self.rows()) / self.leaf_bytes(leaf).max(1)).min(USUAL_PAGE_ROWS)
     }
 
     /// The bytes that hold `rows` of `leaves`. Where their pages have not been found yet, this is a
