@@ -4,7 +4,9 @@ pub mod s3;
 pub mod server;
 pub mod web;
 
+mod credentials;
 mod failures;
+mod mounted;
 mod reading;
 mod suite;
 mod web_files;

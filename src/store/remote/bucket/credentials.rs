@@ -84,7 +84,8 @@ async fn amazon(settings: &Settings, options: &RemoteOptions) -> Result<AwsCrede
         }
         (None, None) => SharedCredentialsProvider::new(DefaultCredentialsChain::builder().region(region).build().await),
     };
-    Ok(Arc::new(Renewing { source, held: tokio::sync::Mutex::default() }))
+    let profile = options.profile.clone().or_else(|| options.environment.get("AWS_PROFILE"));
+    Ok(Arc::new(Renewing { source, profile, held: tokio::sync::Mutex::default() }))
 }
 
 pub fn missing(cloud: Cloud, why: &str) -> Error {
@@ -99,6 +100,7 @@ pub fn missing(cloud: Cloud, why: &str) -> Error {
 /// Keeps the SDK's credentials, and renews them before they expire.
 struct Renewing {
     source: SharedCredentialsProvider,
+    profile: Option<String>,
     held: tokio::sync::Mutex<Option<Held>>,
 }
 
@@ -144,7 +146,10 @@ impl Renewing {
         let found = tokio::time::timeout(LONGEST_LOOKUP, lookup).await;
         let found = found.unwrap_or_else(|_| Err(CredentialsError::provider_timed_out(LONGEST_LOOKUP)));
         let found = found.map_err(|error| match error {
-            CredentialsError::CredentialsNotLoaded(_) => missing(Cloud::Amazon, "none were found"),
+            CredentialsError::CredentialsNotLoaded(_) => {
+                let place = self.profile.as_ref().map(|name| format!(" for profile `{name}`")).unwrap_or_default();
+                missing(Cloud::Amazon, &format!("none were found{place}"))
+            }
             _ => {
                 let why = causes(&error).map(ToString::to_string).collect::<Vec<_>>().join(": ");
                 missing(Cloud::Amazon, why.split(". Stderr").next().unwrap_or_default())
