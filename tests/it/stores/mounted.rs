@@ -3,6 +3,8 @@
 use std::fs::{self, File};
 use std::io::Read;
 
+use serde_json::json;
+
 use super::failures::passing_faults;
 use super::s3::{KEY_ID, S3Server, SECRET};
 use super::server::{Fault, Seen};
@@ -76,6 +78,38 @@ fn ten_thousand_objects_list_whole_with_no_request_for_any() {
 }
 
 #[test]
+fn a_small_file_costs_one_request() {
+    let server = S3Server::start();
+    let sandbox = server.sandbox();
+    let (bytes, _) = numbers(&sandbox, 0..10);
+    (0..1000).for_each(|number| server.put(&format!("set/k={}/{number}.parquet", number % 100), bytes.clone()));
+    assert_eq!(sandbox.run(&["cat", "s3://lake/set"]).lines().count(), 1 + 10_000);
+    let requests = server.seen().len();
+    assert_eq!(server.take_downloads(), [bytes.len() as u64; 1000]);
+    assert!(requests < 1020, "{requests}");
+    assert_eq!(sandbox.run(&["cat", "s3://lake/set/k=7/?07.parquet"]).lines().count(), 1 + 9 * 10);
+}
+
+#[test]
+fn a_delta_log_in_a_bucket_decides_which_files_are_live() {
+    let server = S3Server::start();
+    let sandbox = server.sandbox();
+    let (bytes, text) = numbers(&sandbox, 0..3);
+    let schema = json!({"type": "struct", "fields": [{"name": "n", "type": "long", "nullable": true, "metadata": {}}]});
+    let commit = [
+        json!({"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}}),
+        json!({"metaData": {"id": "1", "format": {"provider": "parquet", "options": {}},
+            "schemaString": schema.to_string(), "partitionColumns": [], "configuration": {}}}),
+        json!({"add": {"path": "li%20ve.parquet", "size": bytes.len(), "partitionValues": {},
+            "modificationTime": 1, "dataChange": true}}),
+    ];
+    server.put("a b%/_delta_log/00000000000000000000.json", commit.map(|action| action.to_string()).join("\n"));
+    server.put("a b%/li ve.parquet", bytes.clone());
+    server.put("a b%/dead.parquet", bytes);
+    assert_eq!(sandbox.run(&["cat", "s3://lake/a b%"]), text);
+}
+
+#[test]
 fn awkward_keys_work_and_an_unusable_one_is_only_reported() {
     let server = S3Server::start();
     let sandbox = server.sandbox();
@@ -117,10 +151,11 @@ fn a_replaced_or_removed_object_is_estale() {
 #[test]
 fn a_refusal_is_eacces_and_a_failed_listing_is_no_empty_directory() {
     let server = S3Server::start();
-    let sandbox = server.sandbox();
+    let mut sandbox = server.sandbox();
+    sandbox.set_env("PARQUETFS_LOG", "trace");
     let (bytes, text) = numbers(&sandbox, 0..3);
     ["a.parquet", "sub/b.parquet"].iter().for_each(|key| server.put(key, bytes.clone()));
-    let mount = sandbox.mount("s3://lake", &["--retries", "0"]);
+    let mount = sandbox.mount("s3://lake", &["--retries", "1", "--log-file", "log"]);
     assert_eq!(mount.names("files"), ["a.csv", "sub"]);
     let errno_of_listing = || {
         let names = fs::read_dir(mount.path("files/sub")).and_then(Iterator::collect::<Result<Vec<_>, _>>);
@@ -160,19 +195,22 @@ fn assert_shown_nowhere(sandbox: &Sandbox, mount: &Mount, secrets: &[&str]) {
     let point = mount.point.display();
     let shown = sandbox.shell(&format!(
         "cd {point}; cat status.json errors.jsonl /proc/self/mountinfo; $PARQUETFS status {point}; ls -lR files tables/
-         cat tables/summary.txt tables/schema.* || true; cd; find .cache; find .cache -type f -exec cat {{}} + | tr -cd '[:print:]'"
+         cat tables/summary.txt tables/schema.*; cd; cat log; find .cache
+         find .cache -type f -exec cat {{}} + | tr -cd '[:print:]'"
     ));
+    assert!(fs::read_to_string(sandbox.path("log")).unwrap().contains("AccessDenied"));
     assert!(!secrets.iter().any(|secret| shown.contains(secret)), "{shown}");
 }
 
 #[test]
 fn a_presigned_url_is_read_and_its_signature_shown_nowhere() {
     let server = S3Server::start();
-    let sandbox = Sandbox::new();
+    let mut sandbox = Sandbox::new();
+    sandbox.set_env("PARQUETFS_LOG", "trace");
     let (bytes, text) = numbers(&sandbox, 0..1000);
     server.put("a b.parquet", bytes);
     let url = server.presign("a b.parquet");
-    let mount = sandbox.mount(&url, &[]);
+    let mount = sandbox.mount(&url, &["--log-file", "log"]);
     server.inject(|_| Some(Fault::error(403, "AccessDenied")));
     assert_eq!(errno_of_reading(&mount, "files/a b.csv"), Some(libc::EACCES));
     server.heal();
