@@ -9,6 +9,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::allowances::ProcessKey;
+use super::kernel_size::look_ahead_for;
 use super::node::{Inode, Node};
 use super::programs::Program;
 use super::sizes::{PLACEHOLDER, replaced};
@@ -150,10 +151,11 @@ impl Fs {
                 self.measure_view(caller, inode, &view)?;
             } else if view.size_from_index(&caller.cancel.within(Duration::from_millis(2))).is_none() {
                 // Shows that the text is longer than any placeholder, or else measures it.
-                reader.look_past(Self::look_ahead_for(0), &caller.cancel)?;
+                reader.look_past(look_ahead_for(0), &caller.cancel)?;
             }
             let is_follower = program == Program::Follower;
-            let is_direct = is_follower || program == Program::DirectReader && view.size().is_none();
+            let is_direct =
+                is_follower || program == Program::Head || program == Program::DirectReader && view.size().is_none();
             let payer = Mutex::new((!self.engine.catalog.store().is_local()).then(|| caller.process_key()));
             let handle = Arc::new(TextHandle {
                 opener: caller.clone(),
@@ -170,7 +172,10 @@ impl Fs {
             }
         };
         let caching = if handle.is_direct { Caching::Direct } else { Caching::Keep };
-        let told = self.raise_floor(inode, text, &view, if handle.is_direct { PLACEHOLDER } else { u64::MAX });
+        let told = match handle.is_direct && !program.needs_size() && view.known_len() > PLACEHOLDER {
+            true => self.raise_kernel_size_to(PLACEHOLDER, inode, text, &view, &caller.cancel),
+            false => self.raise_kernel_size(inode, text, &view, &caller.cancel),
+        };
         let number = told.and_then(|()| self.handles.add(Handle::Text(inode.clone(), handle.clone())));
         Ok((number.inspect_err(|_| self.close_text(text, &handle))?, caching))
     }
@@ -179,7 +184,7 @@ impl Fs {
         let mut state = text.state.lock();
         state.handles.retain(|other| !Arc::ptr_eq(other, handle));
         if state.handles.is_empty() {
-            state.floor = 0;
+            state.kernel.release();
         }
         if state.held_since.is_some() {
             self.monitor.wake();
@@ -241,14 +246,13 @@ impl Fs {
                 None => return Ok(None),
             },
         };
-        if route == ReadRoute::PageCache {
-            let needed = Self::look_ahead_for(offset + len as u64);
-            match caller {
-                Some(caller) => reader.look_past(needed, &caller.cancel)?,
-                None if !reader.can_see_past(needed) => return Ok(None),
-                None => {}
+        let end = offset + len as u64;
+        if route == ReadRoute::PageCache && !text.kernel_reads_past(end, reader.view()) {
+            let Some(Caller { cancel, .. }) = caller else { return Ok(None) };
+            reader.look_past(look_ahead_for(end), cancel)?;
+            if !text.kernel_reads_past(end, reader.view()) {
+                self.raise_kernel_size(inode, text, reader.view(), cancel)?;
             }
-            self.raise_floor(inode, text, reader.view(), u64::MAX)?;
         }
         if let Some(payer) = handle.payer.lock().take() {
             self.allowances.refund(payer, inode.number);

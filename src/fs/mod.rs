@@ -10,6 +10,7 @@ mod changes;
 mod directories;
 mod events;
 mod handles;
+mod kernel_size;
 mod live;
 mod node;
 mod programs;
@@ -43,7 +44,8 @@ use crate::view::Engine;
 /// What we tell the kernel unasked.
 pub trait Kernel: Send + Sync {
     /// Raises the size that it holds for a file, and voids the attributes of replies that are under way.
-    fn raise_size(&self, inode: u64, size: u64) -> Result<()>;
+    /// `last_bytes` end at `size`. Waits for a read of their page to be answered.
+    fn raise_size(&self, inode: u64, size: u64, last_bytes: &[u8]) -> Result<()>;
     /// Waits for reads of those pages to be answered.
     fn drop_pages(&self, inode: u64, from: u64);
     /// Waits for lookups in that directory to be answered.

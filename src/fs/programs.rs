@@ -15,8 +15,10 @@ pub enum Program {
     Shell,
     /// Reads to the end of file, in small pieces or with `sendfile`. The page cache serves it best.
     Filter,
-    /// Reads in large pieces, or only the start. Direct I/O serves it best.
+    /// Reads in large pieces. Direct I/O serves it best, until the view is measured.
     DirectReader,
+    /// Reads only the start, so the kernel should read no further.
+    Head,
     /// `tail -f`.
     Follower,
     Unknown,
@@ -81,7 +83,7 @@ fn classify(name: &str, arguments: &[&str]) -> Program {
         }
         "sh" | "ash" | "dash" | "bash" | "zsh" | "fish" => Program::Shell,
         "cat" | "grep" => Program::DirectReader,
-        "head" if !has_negative_count(arguments) => Program::DirectReader,
+        "head" if !has_negative_count(arguments) => Program::Head,
         "awk" | "gawk" | "mawk" | "sed" | "cut" | "tr" | "uniq" | "paste" | "nl" | "md5sum" | "sha256sum" => {
             Program::Filter
         }

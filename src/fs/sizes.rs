@@ -1,8 +1,4 @@
-//! What size each caller is told, and what size the kernel holds.
-//!
-//! The kernel keeps one size for all readers of an inode, and ends `sendfile`, `mmap` and cached reads
-//! there. So while a handle is open, that size is either exact, or a floor that is known to lie within
-//! the text and past every page served so far. Raising it also voids any placeholder still on its way.
+//! What size each caller is told.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -22,8 +18,6 @@ pub const PLACEHOLDER: u64 = 4096;
 const STICKY: u16 = 0o1000;
 /// A local view of up to this much Parquet is worth trying to measure for `ls -l`.
 const SMALL_SOURCE_BYTES: u64 = 8 << 20;
-/// No page is larger. The kernel fills a page that the size cuts through with zeros.
-const PAGE: u64 = 64 << 10;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Sizes")]
@@ -37,13 +31,6 @@ pub struct SizeOptions {
     /// How much one process may have downloaded to measure views that it does not go on to read
     #[arg(long, value_name = "SIZE", default_value = "10GiB", value_parser = parse_size)]
     pub measure_limit: u64,
-}
-
-impl TextFile {
-    /// No program sees this, since `getattr` follows every lookup. It only must not mislead the kernel.
-    pub fn size_for_lookup(&self) -> u64 {
-        self.size().unwrap_or_else(|| self.state.lock().floor)
-    }
 }
 
 impl Fs {
@@ -86,14 +73,17 @@ impl Fs {
             }
         }
         let mut attributes = Attributes { linked: !text.is_retired(), ..self.attributes(inode) };
-        match text.view().and_then(|view| view.size()) {
-            Some(size) => {
+        match text.view().and_then(|view| Some((view.size()?, view))) {
+            Some((size, view)) => {
                 attributes.size = size;
-                self.settle(inode, text)?;
+                // A seek to the end or an `mmap` goes by what the kernel holds, whatever we reply.
+                if text.is_open() && !text.state.lock().kernel.settled && (seeks_end || program().needs_size()) {
+                    self.raise_kernel_size(inode, text, &view, &caller.cancel)?;
+                }
             }
             None => {
                 (attributes.size, attributes.mode) =
-                    (text.state.lock().floor.max(PLACEHOLDER), attributes.mode | STICKY)
+                    (text.state.lock().kernel.floor.max(PLACEHOLDER), attributes.mode | STICKY)
             }
         }
         Ok(attributes)
@@ -167,40 +157,6 @@ impl Fs {
         }
         self.allowances.charge_time(caller, began.elapsed());
         view.map(drop).or_else(|error| if error.kind() == Kind::Superseded { Err(error) } else { Ok(()) })
-    }
-
-    /// Gives the kernel the exact size, if that is known and a handle depends on it.
-    pub(super) fn settle(&self, inode: &Inode, text: &TextFile) -> Result<()> {
-        let state = text.state.lock();
-        let view =
-            state.bound.as_ref().map(|(_, view)| view.clone()).filter(|_| !state.settled && !state.handles.is_empty());
-        drop(state);
-        if let Some((size, view)) = view.and_then(|view| Some((view.size()?, view))) {
-            self.kernel.get().map_or(Ok(()), |kernel| kernel.raise_size(inode.number, size))?;
-            let mut state = text.state.lock();
-            state.settled = state.bound.as_ref().is_some_and(|(_, current)| Arc::ptr_eq(current, &view));
-        }
-        Ok(())
-    }
-
-    /// How far the text must be known before the page cache may have it up to `end`.
-    pub(super) fn look_ahead_for(end: u64) -> u64 {
-        (end / PAGE + 1) * PAGE
-    }
-
-    /// Raises the kernel's size to what is known of the text or, if that is not all of it, to no more than `most`.
-    pub(super) fn raise_floor(&self, inode: &Inode, text: &TextFile, view: &View, most: u64) -> Result<()> {
-        let floor = most.min(view.known_len() / PAGE * PAGE);
-        if view.size().is_some() {
-            return self.settle(inode, text);
-        }
-        // Held across the call, so that no read is answered on the word of a raise that has yet to land.
-        let mut state = text.state.lock();
-        if floor > state.floor {
-            self.kernel.get().map_or(Ok(()), |kernel| kernel.raise_size(inode.number, floor))?;
-            state.floor = floor;
-        }
-        Ok(())
     }
 }
 

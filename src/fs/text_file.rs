@@ -6,6 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 use parking_lot::Mutex;
 
 use super::handles::TextHandle;
+use super::kernel_size::KernelSize;
 use super::node::Inode;
 use super::{Caller, Fs, superseded};
 use crate::dataset::{Description, Freshness, Snapshot};
@@ -35,10 +36,7 @@ pub(super) struct State {
     pub handles: Vec<Arc<TextHandle>>,
     /// Since when new rows have been waiting.
     pub held_since: Option<Instant>,
-    /// Whether the kernel holds the exact size, and no reply under way can change that.
-    pub settled: bool,
-    /// While the size is unknown and a handle is open: what the kernel holds at least. Never more than the size.
-    pub floor: u64,
+    pub kernel: KernelSize,
 }
 
 impl TextFile {
@@ -224,7 +222,7 @@ impl Fs {
         // The old last page ends in zeros, which a larger size would show.
         self.kernel.get().inspect(|kernel| kernel.drop_pages(inode.number, earlier.known_len()));
         let mut state = text.state.lock();
-        (state.bound, state.held_since, state.settled) = (Some(next), None, false);
+        (state.bound, state.held_since, state.kernel.settled) = (Some(next), None, false);
         drop(state);
         self.replay.file_changed(inode);
         Ok(())

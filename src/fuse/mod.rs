@@ -44,9 +44,11 @@ impl Session {
 struct Notifications(Notifier);
 
 impl Kernel for Notifications {
-    fn raise_size(&self, inode: u64, size: u64) -> Result<()> {
-        // Storing no bytes at an offset touches no page, and moves the size up to there.
-        Ok(self.0.store(INodeNo(inode), size, &[])?)
+    fn raise_size(&self, inode: u64, size: u64, last_bytes: &[u8]) -> Result<()> {
+        const ATTRIBUTES_ONLY: i64 = -1;
+        self.0.inval_inode(INodeNo(inode), ATTRIBUTES_ONLY, 0)?;
+        // A store moves the size up to where it ends, but only if it has a byte.
+        Ok(self.0.store(INodeNo(inode), size - last_bytes.len() as u64, last_bytes)?)
     }
 
     fn drop_pages(&self, inode: u64, from: u64) {

@@ -91,6 +91,8 @@ impl Store for LocalStore {
                     listing.directories.push(entry.file_name());
                 }
                 Some(Ok(target)) if target.is_file() => listing.files.push(object(path, &target)),
+                // It leads back into the mount, or to itself.
+                Some(Err(error)) if error.raw_os_error() == Some(libc::ELOOP) => {}
                 // A dangling link stays listed, so that reading it fails rather than its rows vanishing.
                 Some(Err(_)) => listing.files.push(object(path, &own)),
                 None if own.is_file() => listing.files.push(object(path, &own)),

@@ -62,11 +62,7 @@ impl Reader {
 
     /// Waits until the text is known to reach past `offset`, or its size is known.
     pub fn look_past(&self, offset: u64, cancel: &Cancel) -> Result<()> {
-        if self.can_see_past(offset) { Ok(()) } else { self.text_at(offset, Some(cancel)).map(drop) }
-    }
-
-    pub fn can_see_past(&self, offset: u64) -> bool {
-        self.view.known_len() > offset || self.view.size().is_some()
+        if self.view.known_len() > offset { Ok(()) } else { self.text_at(offset, Some(cancel)).map(drop) }
     }
 
     /// Writes the text from `offset` to its end, and gives where that is.

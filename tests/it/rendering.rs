@@ -69,8 +69,9 @@ fn a_seek_after_a_remount_decodes_one_segment_of_one_huge_row_group() {
     std::fs::File::open(mount.path("files/big.csv")).unwrap().read_exact_at(&mut found, 1_500_000).unwrap();
     assert_eq!(found, expected.as_bytes()[1_500_000..][..100]);
     assert_eq!(mount.counter("segments_measured"), 0);
+    // Of 100 segments, in jobs of two: the one that was read, and the last, which tells the kernel the size.
     assert!(mount.counter("segments_rendered") <= 4, "{}", mount.status());
-    assert!(mount.counter("pages_decoded") <= 8, "{}", mount.status());
+    assert!(mount.counter("pages_decoded") <= 12, "{}", mount.status());
 }
 
 #[test]

@@ -12,7 +12,7 @@ const TOOLS: &[&str] = &[
     "$B cat $F | cat",
     "$B cat < $F",
     "$B cat $F > copy; cat copy",
-    "{ head -c 200000 > /dev/null; $B cat; } < $F",
+    "{ head -c 200000 | wc -c; $B cat; } < $F",
     "$B head $F",
     "$B head -n 90000 $F",
     "$B head -n -5 $F",
@@ -128,7 +128,10 @@ fn gnu_tools_get_what_a_plain_copy_gives() {
 
 #[test]
 fn busybox_tools_get_what_a_plain_copy_gives() {
-    compare_with_plain_copies(&in_build("busybox", &[TOOLS, TEXT_TOOLS]));
+    let mut scripts = in_build("busybox", &[TOOLS, TEXT_TOOLS]);
+    // Debian builds it without `split`.
+    scripts.retain(|script| !script.contains("busybox split"));
+    compare_with_plain_copies(&scripts);
 }
 
 #[test]
