@@ -23,9 +23,9 @@ impl Budget {
         self.percent(3)
     }
 
-    /// Decompressed pages that a later segment needs too.
-    pub fn pages(self) -> usize {
-        self.percent(20)
+    /// Decompressed pages that a later segment needs too. A local source has the share for fetching to spare.
+    pub fn pages(self, is_local: bool) -> usize {
+        self.percent(20) + if is_local { self.fetched() / 2 } else { 0 }
     }
 
     /// Rendered text, read-ahead included.

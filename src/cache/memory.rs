@@ -12,6 +12,8 @@ use crate::report::{Result, catch_panic};
 
 /// What the key, the list node and the `Arc` of one entry cost.
 const ENTRY_OVERHEAD: usize = 160;
+/// Bounds the work of one insertion when most entries are in use.
+const MOST_SPARED: usize = 16;
 
 pub trait Weigh {
     /// Heap bytes that the value keeps alive.
@@ -90,17 +92,24 @@ impl<K: Hash + Eq + Clone, V: Weigh> MemoryCache<K, V> {
         ours.get_or_init(|| result).clone()
     }
 
-    /// The newest entry always stays, so that a value larger than the cache is not made once per read.
+    /// An entry that is in use stays, since evicting it would free nothing. So the pages of a very wide
+    /// table, or one value larger than the cache, are not made again for each read.
     pub fn insert(&self, key: K, value: Arc<V>) {
         let weight = value.weight() + ENTRY_OVERHEAD;
         let mut state = self.state.lock();
         // Freed after the lock is released.
         let mut evicted = Vec::from_iter(state.ready.put(key, (value, weight)));
         state.usage.bytes = state.usage.bytes + weight - evicted.first().map_or(0, |(_, weight)| *weight);
-        while state.usage.bytes > self.capacity && state.ready.len() > 1 {
-            let Some((_, oldest)) = state.ready.pop_lru() else { break };
-            state.usage.bytes -= oldest.1;
-            evicted.push(oldest);
+        let mut spared = 0;
+        while state.usage.bytes > self.capacity && state.ready.len() > 1 && spared < MOST_SPARED {
+            let Some((key, oldest)) = state.ready.pop_lru() else { break };
+            if Arc::strong_count(&oldest.0) > 1 {
+                state.ready.put(key, oldest);
+                spared += 1;
+            } else {
+                state.usage.bytes -= oldest.1;
+                evicted.push(oldest);
+            }
         }
         drop(state);
     }

@@ -75,9 +75,7 @@ impl DeltaSchema {
             let parquet = self.position(field, &nodes).and_then(|position| stored.columns[position].parquet.clone());
             StoredColumn { name: field.name.clone(), node: self.node(field, &nodes), parquet }
         };
-        last.insert((stored.clone(), Arc::new(FileSchema { columns: self.columns.iter().map(column).collect() })))
-            .1
-            .clone()
+        last.insert((stored.clone(), Arc::new(FileSchema::of(self.columns.iter().map(column).collect())))).1.clone()
     }
 
     fn position(&self, field: &StructField, stored: &[(String, Node)]) -> Option<usize> {

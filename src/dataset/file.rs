@@ -81,6 +81,11 @@ impl DataFile {
         self.outline.get().is_some()
     }
 
+    /// Differs whenever the deleted rows may.
+    pub fn deletions(&self) -> Option<Fingerprint> {
+        self.delta.as_ref().map(|delta| delta.identity)
+    }
+
     /// The numbers of the rows that a Delta log has deleted, in order.
     pub fn deleted_rows(&self) -> Result<&[u64]> {
         self.delta.as_ref().map_or(Ok(&[]), DeltaFile::deleted_rows)

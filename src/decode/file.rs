@@ -1,7 +1,7 @@
 //! One version of one Parquet file: its footer, and what is known so far of where its pages lie.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use parking_lot::Mutex;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
@@ -28,6 +28,7 @@ pub struct ParquetFile {
     /// The first row of each row group, and the number of rows.
     group_starts: Vec<u64>,
     page_maps: Vec<Mutex<PageMap>>,
+    restored: Once,
 }
 
 impl ParquetFile {
@@ -43,7 +44,7 @@ impl ParquetFile {
         }
         let chunks = metadata.num_row_groups() * metadata.file_metadata().schema_descr().num_columns();
         let page_maps = std::iter::repeat_with(Mutex::default).take(chunks).collect();
-        Ok(Self { object, metadata, schema, cipher, group_starts, page_maps })
+        Ok(Self { object, metadata, schema, cipher, group_starts, page_maps, restored: Once::new() })
     }
 
     pub fn rows(&self) -> u64 {
@@ -136,6 +137,10 @@ impl ParquetFile {
     pub fn export_page_maps(&self) -> Vec<(usize, Vec<u64>)> {
         let maps = self.page_maps.iter().map(Mutex::lock).enumerate();
         maps.filter(|(_, map)| map.pages.len() > 2).map(|(chunk, map)| (chunk, map.to_words())).collect()
+    }
+
+    pub fn restore_page_maps_once(&self, restore: impl FnOnce()) {
+        self.restored.call_once(restore);
     }
 
     pub fn import_page_map(&self, chunk: usize, words: &[u64]) {

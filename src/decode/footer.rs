@@ -1,11 +1,17 @@
 //! Fetches and parses a file's footer.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use parquet::DecodeResult;
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
+use parquet::file::metadata::{
+    PageIndexPolicy, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataPushDecoder, ParquetStatisticsPolicy,
+};
 
 use super::encryption::{FileCipher, Keys};
+use super::schemas::Schemas;
 use super::thrift::Thrift;
+use crate::cache::Fingerprint;
 use crate::report::{Error, Result, catch_panic};
 use crate::schema::{MAX_COLUMNS, MAX_DEPTH};
 use crate::store::{Object, Store};
@@ -38,10 +44,10 @@ pub fn ends_with_footer(store: &dyn Store, object: &Object) -> Result<bool> {
 }
 
 pub fn read_metadata(store: &dyn Store, object: &Object, keys: Option<&Keys>) -> Result<ParquetMetaData> {
-    catch_panic(|| read(store, object, keys)).map(|footer| footer.metadata)
+    catch_panic(|| read(store, object, keys, &Schemas::default())).map(|footer| footer.metadata)
 }
 
-pub fn read(store: &dyn Store, object: &Object, keys: Option<&Keys>) -> Result<Footer> {
+pub fn read(store: &dyn Store, object: &Object, keys: Option<&Keys>, schemas: &Schemas) -> Result<Footer> {
     let size = object.size;
     let no_footer = || {
         Error::corrupt("it does not end with a Parquet footer: it is cut short, still being written, or not Parquet")
@@ -69,21 +75,30 @@ pub fn read(store: &dyn Store, object: &Object, keys: Option<&Keys>) -> Result<F
         Some(surplus) => end.slice(surplus as usize..),
         None => reader.read(size - len - TAIL_LEN..size, size)?,
     };
-    match keys {
-        None if encrypted => return Err(Error::unsupported("it is encrypted; give its keys with --key-file")),
-        _ if encrypted => {}
-        _ => check_schema_limits(&end)?,
+    if encrypted && keys.is_none() {
+        return Err(Error::unsupported("it is encrypted; give its keys with --key-file"));
     }
+    let schema_bytes = (!encrypted).then(|| check_schema_limits(&end)).transpose()?;
+    let known_schema = schema_bytes.and_then(|bytes| schemas.parsed(bytes));
+    let mut options = ParquetMetaDataOptions::new().with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll);
+    known_schema.iter().for_each(|known| options.set_schema(known.clone()));
+    let options = Arc::new(options);
     let cipher = keys.and_then(|keys| FileCipher::new(keys, &end, encrypted));
     let decode = |bytes: Bytes| {
         let mut decoder = ParquetMetaDataPushDecoder::try_new(size)?
             .with_page_index_policy(PageIndexPolicy::Skip)
+            .with_metadata_options(Some(options.clone()))
             .with_file_decryption_properties(cipher.as_ref().map(FileCipher::properties));
         decoder.push_range(size - bytes.len() as u64..size, bytes)?;
         decoder.try_decode()
     };
     match decode(end.clone()).or_else(|error| without_private_fields(&end).map_or(Err(error), decode)) {
-        Ok(DecodeResult::Data(metadata)) => Ok(Footer { metadata, cipher }),
+        Ok(DecodeResult::Data(metadata)) => {
+            if let (Some(bytes), None) = (schema_bytes, known_schema) {
+                schemas.remember_parsed(bytes, metadata.file_metadata().schema_descr_ptr());
+            }
+            Ok(Footer { metadata, cipher })
+        }
         Ok(_) => Err(no_footer()),
         Err(error) if cipher.is_some() => Err(Error::unsupported(format_args!(
             "the keys in --key-file do not open it ({}); keys that a KMS wraps are not supported",
@@ -121,7 +136,8 @@ fn without_private_fields(footer: &[u8]) -> Option<Bytes> {
 }
 
 /// The crate builds the schema by recursion, and a stack overflow cannot be caught.
-fn check_schema_limits(footer: &[u8]) -> Result<()> {
+/// Gives the fingerprint of the schema's bytes.
+fn check_schema_limits(footer: &[u8]) -> Result<Fingerprint> {
     const SCHEMA: i16 = 2;
     const CHILDREN: i16 = 5;
     let mut verdict = Err(Error::corrupt("its footer is damaged: the schema cannot be read"));
@@ -154,7 +170,7 @@ fn check_schema_limits(footer: &[u8]) -> Result<()> {
                 return None;
             }
         }
-        verdict = Ok(());
+        verdict = Ok(Fingerprint::of(&footer[..footer.len() - thrift.rest.len()]));
         None
     });
     verdict

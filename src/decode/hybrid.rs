@@ -55,23 +55,23 @@ impl Hybrid {
         Self { left: usize::MAX, run: Run::Repeat(value), ..Self::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn ensure_run(&mut self, bytes: &[u8]) -> Result<()> {
         while self.left == 0 {
-            self.start_run(bytes).ok_or_else(|| Error::corrupt("a page has fewer levels or indices than it claims"))?;
+            self.start_run(bytes).ok_or_else(cut_short)?;
         }
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn start_run(&mut self, bytes: &[u8]) -> Option<()> {
         let mut stream = Thrift { rest: bytes.get(self.next_run..self.end)? };
         let header = u32::try_from(stream.varint()?).ok()?;
         let (count, start) = ((header >> 1) as usize, self.end - stream.rest.len());
         if header & 1 == 0 {
-            let value = stream.bytes(self.width.div_ceil(8))?;
-            self.run = Run::Repeat(value.iter().rev().fold(0, |sum, byte| sum << 8 | u32::from(*byte)));
-            (self.left, self.next_run) = (count, start + value.len());
+            let len = stream.bytes(self.width.div_ceil(8))?.len();
+            self.run = Run::Repeat((load(bytes, start * 8) & ((1 << (8 * len)) - 1)) as u32);
+            (self.left, self.next_run) = (count, start + len);
         } else {
             // Some writers leave out the padding of the last group.
             let len = (count * self.width).min(stream.rest.len());
@@ -149,6 +149,11 @@ impl Hybrid {
         }
         Ok(matches)
     }
+}
+
+#[cold]
+fn cut_short() -> Error {
+    Error::corrupt("a page has fewer levels or indices than it claims")
 }
 
 /// At least 57 bits, from `bit` on.

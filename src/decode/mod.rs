@@ -14,6 +14,7 @@ mod header;
 mod hybrid;
 mod page;
 mod page_map;
+mod schemas;
 mod thrift;
 mod values;
 
@@ -24,18 +25,15 @@ pub use encryption::Keys;
 pub use file::ParquetFile;
 pub use footer::{ends_with_footer, read_metadata, starts_with_magic};
 pub use page::Page;
-use parking_lot::Mutex;
 pub use values::{GAP, PADDING, Strings, ValueBuffer, Values};
 
+use self::schemas::Schemas;
 use crate::cache::{Budget, Fingerprint, MemoryCache, Usage};
 use crate::report::{Context, Report, Result};
-use crate::schema::FileSchema;
 use crate::store::{Object, Store};
 
 /// The most that one page may hold once decoded, and so the largest cell.
 pub const MAX_PAGE_BYTES: usize = 1280 << 20;
-/// How many distinct schemas are remembered, so that the files of a table share one.
-const SCHEMAS_SHARED: usize = 8;
 
 #[derive(Default)]
 pub struct DecodeOptions {
@@ -51,20 +49,20 @@ pub struct Decoder {
     footers: MemoryCache<Fingerprint, ParquetFile>,
     /// By file version and offset.
     pages: MemoryCache<(Fingerprint, u64), Page>,
-    schemas: Mutex<Vec<Arc<FileSchema>>>,
+    schemas: Schemas,
 }
 
 impl Decoder {
     pub fn new(store: Arc<dyn Store>, report: Arc<Report>, budget: Budget, options: DecodeOptions) -> Self {
-        let (footers, pages) = (MemoryCache::new(budget.footers()), MemoryCache::new(budget.pages()));
-        Self { store, report, options, footers, pages, schemas: Mutex::default() }
+        let (footers, pages) = (MemoryCache::new(budget.footers()), MemoryCache::new(budget.pages(store.is_local())));
+        Self { store, report, options, footers, pages, schemas: Schemas::default() }
     }
 
     pub fn open(&self, object: &Object) -> Result<Arc<ParquetFile>> {
         let load = || {
             self.report.counters.footers_read.add(1);
-            let footer = footer::read(&*self.store, object, self.options.keys.as_ref())?;
-            let schema = self.share(FileSchema::new(footer.metadata.file_metadata(), self.options.binary_as_text)?);
+            let footer = footer::read(&*self.store, object, self.options.keys.as_ref(), &self.schemas)?;
+            let schema = self.schemas.interpret(footer.metadata.file_metadata(), self.options.binary_as_text)?;
             ParquetFile::new(object.clone(), footer, schema)
         };
         self.footers
@@ -75,16 +73,6 @@ impl Decoder {
     /// For a file that is wanted only for its metadata, such as `_metadata`.
     pub fn metadata(&self, object: &Object) -> Result<parquet::file::metadata::ParquetMetaData> {
         read_metadata(&*self.store, object, self.options.keys.as_ref()).in_file(self.store.describe(&object.path))
-    }
-
-    fn share(&self, schema: FileSchema) -> Arc<FileSchema> {
-        let mut known = self.schemas.lock();
-        if let Some(same) = known.iter().find(|known| ***known == schema) {
-            return same.clone();
-        }
-        known.truncate(SCHEMAS_SHARED - 1);
-        known.insert(0, Arc::new(schema));
-        known[0].clone()
     }
 
     pub fn footer_usage(&self) -> Usage {

@@ -141,11 +141,18 @@ impl ValueBuffer {
         self.clear();
         let picked = indices.iter().map(|index| entries.get(*index as usize));
         match entries {
-            Values::Strings(_) => {
-                for value in picked {
-                    self.bytes.extend_from_slice(value);
-                    self.end_string();
+            Values::Strings(Strings { bytes, starts, longest }) => {
+                for index in indices.iter().map(|index| *index as usize) {
+                    // The gap comes along with the string.
+                    let (span, start) = (starts[index] as usize..starts[index + 1] as usize, self.bytes.len());
+                    match bytes[span.start..].first_chunk::<48>() {
+                        Some(fixed) if span.len() <= 48 => self.bytes.extend_from_slice(fixed),
+                        _ => self.bytes.extend_from_slice(&bytes[span.clone()]),
+                    }
+                    self.bytes.truncate(start + span.len());
+                    self.starts.push(u32::try_from(self.bytes.len()).expect("a batch of text is under 4 GiB"));
                 }
+                self.longest = longest;
                 return Values::Strings(self.seal());
             }
             Values::Fixed { bytes, width: 4, .. } => copy::<4>(bytes, indices, &mut self.bytes),

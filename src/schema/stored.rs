@@ -10,6 +10,7 @@ use parquet::schema::types::{Type as ParquetType, TypePtr};
 use serde_json::Value as Json;
 
 use super::{Field, Type, Unit};
+use crate::cache::Fingerprint;
 use crate::report::{Error, Result, catch_panic};
 
 /// Levels of nesting in a schema. A list or a map takes two.
@@ -159,12 +160,21 @@ pub struct StoredColumn {
     pub parquet: Option<TypePtr>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Debug, PartialEq)]
 pub struct FileSchema {
     pub columns: Vec<StoredColumn>,
+    /// Equal for schemas whose columns are read in the same way.
+    pub identity: Fingerprint,
 }
 
 impl FileSchema {
+    pub fn of(columns: Vec<StoredColumn>) -> Self {
+        Self {
+            identity: Fingerprint::of(Vec::from_iter(columns.iter().map(|column| (&column.name, &column.node)))),
+            columns,
+        }
+    }
+
     pub fn new(metadata: &FileMetaData, binary_as_text: bool) -> Result<Self> {
         let mut builder = Builder { metadata, binary_as_text, next_leaf: 0, arrow_leaves: None, in_variant: false };
         let mut columns = Vec::new();
@@ -172,19 +182,18 @@ impl FileSchema {
             let node = builder.field(field, Levels::default()).map_err(|error| error.in_column(field.name()))?;
             columns.push(StoredColumn { name: field.name().to_owned(), node, parquet: Some(Arc::clone(field)) });
         }
-        let mut schema = Self { columns };
-        schema.apply_writer_notes(metadata);
-        Ok(schema)
+        Self::apply_writer_notes(&mut columns, metadata);
+        Ok(Self::of(columns))
     }
 
     /// GeoParquet and fastparquet say what some columns mean only in their key-value metadata.
-    fn apply_writer_notes(&mut self, metadata: &FileMetaData) {
+    fn apply_writer_notes(columns: &mut [StoredColumn], metadata: &FileMetaData) {
         let note = |key: &str, telltale: &str| -> Json {
             let text = key_value(metadata, key).filter(|text| text.contains(telltale));
             text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
         };
         let (geo, pandas) = (note("geo", "WKB"), note("pandas", "timedelta64"));
-        for StoredColumn { name, node, .. } in &mut self.columns {
+        for StoredColumn { name, node, .. } in columns {
             let Shape::Leaf(leaf) = &mut node.shape else { continue };
             let geometry = &geo["columns"][&*name];
             let is_timedelta = |column: &Json| {

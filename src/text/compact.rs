@@ -1,8 +1,8 @@
 //! The types whose text is short and needs no escaping: numbers, times and the like.
 
-use super::digits;
 use super::sink::Sink;
 use super::temporal::{self, Timestamps};
+use super::{digits, floats};
 use crate::schema::{Physical, Type, Unit};
 
 /// Holds the longest text here, its quotes and trailing byte, and what its writer scribbles.
@@ -109,13 +109,9 @@ impl Compact {
             (Self::Signed, _) => each!(|value: i64, out| digits::signed(value, out)),
             (Self::Unsigned, 4) => each!(|value: u32, out| digits::unsigned(value.into(), out)),
             (Self::Unsigned, _) => each!(|value: u64, out| digits::unsigned(value, out)),
-            (Self::Float, 2) => each!(|value: half::f16, out| digits::float(value.to_f32(), in_json, out)),
-            (Self::Float, 4) => each!(|value: f32, out| digits::float(value, in_json, out)),
-            (Self::Float, _) if holds_hundredths(bytes) => {
-                each!(|value: f64, out| digits::hundredths(value, out)
-                    .unwrap_or_else(|| digits::float(value, in_json, out)))
-            }
-            (Self::Float, _) => each!(|value: f64, out| digits::float(value, in_json, out)),
+            (Self::Float, 2) => each!(|value: half::f16, out| floats::any(value.to_f32(), in_json, out)),
+            (Self::Float, 4) => each!(|value: f32, out| floats::any(value, in_json, out)),
+            (Self::Float, _) => each!(|value: f64, out| floats::double(value, in_json, out)),
             (Self::Decimal { scale, big_endian: true }, _) => {
                 let values = bytes.chunks_exact(width).map(digits::big_endian);
                 framed(
@@ -158,12 +154,6 @@ impl Compact {
             }),
         }
     }
-}
-
-/// Whether most of the first few doubles are like money.
-fn holds_hundredths(bytes: &[u8]) -> bool {
-    let sample = bytes.as_chunks().0.iter().take(4).map(|value| f64::from_le_bytes(*value));
-    sample.filter(|value| digits::hundredths(*value, &mut [0; ROOM]).is_some()).count() >= 3
 }
 
 /// Not inlined, so that each type's loop has the registers to itself.

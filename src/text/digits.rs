@@ -1,7 +1,7 @@
 //! Numbers as text. Each function writes at the start of `out`, may scribble up to 8 bytes past what
 //! it writes, and gives the length.
 
-const ZEROS: u64 = u64::from_le_bytes(*b"00000000");
+pub const ZEROS: u64 = u64::from_le_bytes(*b"00000000");
 const E8: u64 = 100_000_000;
 const E16: u64 = E8 * E8;
 
@@ -19,7 +19,7 @@ fn split_pairs(pairs: u64) -> u64 {
 
 /// The eight digits of a number under 10^8, one to a byte, the first in the lowest.
 #[inline(always)]
-fn eight_digits(number: u64) -> u64 {
+pub fn eight_digits(number: u64) -> u64 {
     let high = (number * 109_951_163) >> 40;
     let halves = (number << 32).wrapping_sub(high * ((10_000 << 32) - 1));
     let hundreds = ((halves * 10_486) >> 20) & 0x0000_007f_0000_007f;
@@ -151,54 +151,6 @@ fn long_decimal(number: u128, scale: usize, out: &mut [u8]) -> usize {
         len += padded(low as u64, scale.min(19), &mut out[len..]);
     }
     len
-}
-
-/// A double that is a whole number of hundredths, as money is, needs no search for its shortest
-/// digits: any decimal of under 16 digits that rounds to a double is the only one that does.
-#[inline(always)]
-pub fn hundredths(value: f64, out: &mut [u8]) -> Option<usize> {
-    let count = (value.abs() * 100.0 + 0.5) as u32;
-    (u64::from(count) < E8 && f64::from(count) / 100.0 == value.abs()).then(
-        #[inline(always)]
-        || {
-            let len = with_sign(
-                value.is_sign_negative(),
-                out,
-                #[inline(always)]
-                |out| short_decimal(count.into(), 2, out),
-            );
-            len - usize::from(count.is_multiple_of(10))
-        },
-    )
-}
-
-/// The shortest digits that read back as `value`. JSON has no bare word for NaN or infinity.
-#[inline(always)]
-pub fn float<F: zmij::Float + Into<f64> + Copy>(value: F, in_json: bool, out: &mut [u8]) -> usize {
-    let mut buffer = zmij::Buffer::new();
-    if !value.into().is_finite() {
-        let quote: &[u8] = if in_json { b"\"" } else { b"" };
-        return write_all(&[quote, buffer.format(value).as_bytes(), quote], out);
-    }
-    let text = buffer.format_finite(value).as_bytes();
-    // Two copies of a fixed size that overlap cost less than one of a varying size.
-    fn copy_ends<const SIZE: usize>(text: &[u8], out: &mut [u8]) {
-        out[..SIZE].copy_from_slice(&text[..SIZE]);
-        out[text.len() - SIZE..text.len()].copy_from_slice(&text[text.len() - SIZE..]);
-    }
-    match text.len() {
-        12..=24 => copy_ends::<12>(text, out),
-        6..=11 => copy_ends::<6>(text, out),
-        _ => _ = write_all(&[text], out),
-    }
-    text.len()
-}
-
-pub fn write_all(parts: &[&[u8]], out: &mut [u8]) -> usize {
-    parts.iter().fold(0, |len, part| {
-        out[len..len + part.len()].copy_from_slice(part);
-        len + part.len()
-    })
 }
 
 /// A big-endian two's complement number of 1 to 16 bytes.

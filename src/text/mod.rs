@@ -9,6 +9,7 @@ mod dialect;
 mod digits;
 mod elaborate;
 mod escape;
+mod floats;
 mod leaf;
 mod nested;
 mod rows;

@@ -5,21 +5,21 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::job::{FilePlan, Text, TextKey};
+use super::job::{Text, TextKey};
 use super::measure::Pass;
 use crate::cache::{Budget, Fingerprint, MemoryCache, Permits, Usage};
 use crate::dataset::{Catalog, DataFile};
 use crate::index::Index;
 use crate::report::Report;
 use crate::store::Surroundings;
-use crate::text::Dialect;
+use crate::text::{Dialect, RowPlan};
 
 pub struct Engine {
     pub catalog: Arc<Catalog>,
     pub dialect: Dialect,
     pub budget: Budget,
     pub(super) index: Index,
-    pub(super) plans: MemoryCache<Fingerprint, FilePlan>,
+    pub(super) plans: MemoryCache<Fingerprint, RowPlan>,
     pub(super) text: MemoryCache<TextKey, Text>,
     pub(super) permits: Permits,
     /// How many readers and passes are running ahead. They share the room for it.
@@ -35,7 +35,7 @@ impl Engine {
             dialect,
             budget,
             index: Index::new(budget.indexes() / 3 * 2, surroundings.disk.clone()),
-            plans: MemoryCache::new((budget.indexes() / 3).min(1 << 20)),
+            plans: MemoryCache::new(budget.indexes() / 3),
             text: MemoryCache::new(budget.text()),
             permits: Permits::new(budget.jobs()),
             sweeps: AtomicUsize::new(0),

@@ -5,34 +5,17 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 
+use super::plan::FilePlan;
 use super::{RunId, View};
 use crate::cache::{Fingerprint, Weigh};
-use crate::dataset::{DataFile, Resolved};
-use crate::decode::{Job, ParquetFile};
-use crate::index::{Cut, FileLengths, Geometry, RunLengths};
+use crate::decode::Job;
+use crate::index::{Cut, RunLengths};
 use crate::report::{Error, Kind, Result, catch_panic};
-use crate::schema::{Column, FileSchema};
-use crate::text::{FieldSource, Renderer, RowPlan};
+use crate::text::Renderer;
 
 /// A run that turns out longer is split into pieces of about this size.
 const MAX_PIECE_BYTES: usize = 16 << 20;
-const PLAN_BYTES_PER_COLUMN: usize = 800;
-
-/// How one file becomes text in one view.
-pub struct FilePlan {
-    pub rows: RowPlan,
-    pub geometry: Geometry,
-    /// What each column's lengths are filed under in the index.
-    index_keys: Vec<Fingerprint>,
-}
-
-impl Weigh for FilePlan {
-    fn weight(&self) -> usize {
-        (1 + self.rows.leaves.len()) * PLAN_BYTES_PER_COLUMN
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct TextKey {
@@ -67,88 +50,6 @@ pub(super) struct Piece {
 }
 
 impl View {
-    fn describe(&self, file: &DataFile) -> String {
-        self.engine.catalog.store().describe(&file.object.path)
-    }
-
-    fn tolerate(&self, file: &DataFile, error: Error) -> Result<()> {
-        self.engine.catalog.tolerate(error.in_file(self.describe(file)))
-    }
-
-    pub(super) fn plan(&self, position: usize) -> Result<(Arc<ParquetFile>, Arc<FilePlan>)> {
-        let file = &*self.parts[position].file;
-        let (parquet, outline) = file.open(&self.engine.catalog.decoder)?;
-        let plan = self.engine.plans.get_or_load(&Fingerprint::of((self.shape, file.identity)), || {
-            let plan = self.make_plan(file, &parquet, &outline.schema)?;
-            self.engine.index.load(file.object.version).restore_page_maps(&parquet);
-            Ok(plan)
-        });
-        Ok((parquet, plan.map_err(|error| error.in_file(self.describe(file)))?))
-    }
-
-    fn make_plan(&self, file: &DataFile, parquet: &ParquetFile, schema: &FileSchema) -> Result<FilePlan> {
-        let catalog = &self.engine.catalog;
-        let null = || FieldSource::Constant { text: None, convert_to: None };
-        let source = |column: &Column, resolved| -> Result<FieldSource> {
-            Ok(match resolved {
-                Resolved::Stored(_, mut node) => {
-                    match column.declared.as_ref().map_or(Ok(()), |declared| node.conform(declared)) {
-                        Ok(()) => FieldSource::Stored(node),
-                        Err(error) => self.tolerate(file, error.in_column(&column.name)).map(|()| null())?,
-                    }
-                }
-                Resolved::Key(key) => {
-                    FieldSource::Constant { text: key.value.clone(), convert_to: column.declared.clone() }
-                }
-                Resolved::SourcePath(path) => FieldSource::Constant { text: Some(path), convert_to: None },
-                Resolved::RowNumber => FieldSource::RowNumber,
-                Resolved::Missing => null(),
-            })
-        };
-        let resolved = self.columns.iter().zip(catalog.resolve(&self.columns, file, schema)?);
-        let fields: Vec<_> =
-            resolved.map(|(column, resolved)| Ok((&*column.name, source(column, resolved)?))).collect::<Result<_>>()?;
-        let rows = self.dialect.plan(&fields, &self.keys, &|error| self.tolerate(file, error))?;
-        let circumstances = Fingerprint::of((file.deleted_rows()?, catalog.on_error, catalog.segment_rows));
-        let index_keys = rows.length_keys.iter().map(|key| Fingerprint::of((key, circumstances))).collect();
-        Ok(FilePlan {
-            geometry: Geometry::new(parquet, &rows.leaves, rows.literal_len(), catalog.segment_rows)?,
-            rows,
-            index_keys,
-        })
-    }
-
-    /// Reads the file's footer if need be, and takes its lengths from the index if they are all there.
-    pub(super) fn open_file(&self, position: usize) -> Result<&Mutex<FileLengths>> {
-        let part = &self.parts[position];
-        if let Some(lengths) = part.lengths.get() {
-            return Ok(lengths);
-        }
-        let catalog = &self.engine.catalog;
-        let lengths = match part.file.outline(&catalog.decoder) {
-            Err(error) => catalog.tolerate(error).map(|()| FileLengths::default())?,
-            Ok(_) => self.indexed_lengths(&part.file, &self.plan(position)?.1)?,
-        };
-        Ok(part.lengths.get_or_init(|| Arc::new(Mutex::new(lengths))))
-    }
-
-    fn indexed_lengths(&self, file: &DataFile, plan: &FilePlan) -> Result<FileLengths> {
-        let (index, geometry) = (self.engine.index.load(file.object.version), plan.geometry);
-        let columns = plan
-            .index_keys
-            .iter()
-            .map(|key| index.lengths(*key).filter(|lengths| lengths.len() == geometry.segments()));
-        let Some(columns) = columns.collect::<Option<Vec<_>>>() else { return Ok(FileLengths::unmeasured(geometry)) };
-        let deleted = file.deleted_rows()?;
-        Ok(FileLengths::measured(geometry, |run| {
-            let rows = geometry.run_rows(run..run + 1);
-            let deleted =
-                deleted.partition_point(|row| *row < rows.end) - deleted.partition_point(|row| *row < rows.start);
-            let cells: u64 = columns.iter().flat_map(|lengths| &lengths[geometry.run_segments(run)]).sum();
-            cells + (rows.end - rows.start - deleted as u64) * plan.rows.literal_len() as u64
-        }))
-    }
-
     /// The piece of the run that holds `offset`, as far as it is known how the run is split.
     pub(super) fn piece(&self, id: RunId, offset: u64) -> Piece {
         let key =
@@ -198,7 +99,7 @@ impl View {
         let completed = self.open_file(id.file)?.lock().record(id.run, lengths);
         if let Some(columns) = completed.map_err(|error| error.in_file(self.describe(&self.parts[id.file].file)))? {
             let (parquet, plan) = self.plan(id.file)?;
-            self.engine.index.save(&parquet, &plan.index_keys, &columns);
+            self.engine.index.save(&parquet, &plan.index_keys(), &columns);
         }
         Ok(())
     }
@@ -235,7 +136,7 @@ impl View {
         let (mut bytes, mut lengths) = (Vec::with_capacity(capacity), RunLengths::default());
         for segment in geometry.run_segments(piece.id.run) {
             let first_column = lengths.columns.len();
-            lengths.columns.resize(first_column + plan.index_keys.len(), 0);
+            lengths.columns.resize(first_column + plan.rows.length_keys.len(), 0);
             for mut live in file.live_rows(intersection(geometry.segment_rows(segment..segment + 1), &job.rows))? {
                 while !live.is_empty() {
                     if lengths.len - lengths.cuts.last().map_or(0, |cut| cut.offset) >= piece_bytes {

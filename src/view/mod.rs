@@ -7,6 +7,7 @@ mod engine;
 mod job;
 mod layout;
 mod measure;
+mod plan;
 mod prefetch;
 mod reader;
 mod sweep;

@@ -3,7 +3,7 @@
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use arrow::array::{DictionaryArray, Int32Array, StringArray};
+use arrow::array::{DictionaryArray, Float64Array, Int32Array, StringArray};
 use fastrand::Rng;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
@@ -54,6 +54,33 @@ fn random_slices_of_random_tables_match_the_naive_renderer() {
                 }
             }
         }
+    }
+}
+
+#[test]
+fn doubles_of_every_size_are_spelled_as_zmij_spells_them() {
+    let sandbox = Sandbox::new();
+    for seed in rounds(1) {
+        let mut rng = Rng::with_seed(seed);
+        let powers = (-25..25)
+            .map(|power| format!("1e{power}").parse().unwrap())
+            .chain((-80..80).map(|power| 2_f64.powi(power)));
+        let mut values: Vec<f64> =
+            powers.flat_map(|value: f64| [value.next_down(), value, value.next_up(), -value, 0.0]).collect();
+        for _ in 0..50_000 {
+            // Few bits make ties, and few digits make short text.
+            let bits = (rng.u64(1000..1080) << 52 | rng.u64(..1 << 52)) & u64::MAX << (rng.u32(..52) * rng.u32(..2));
+            let digits = rng.i64(..) >> rng.u32(10..63);
+            values.extend([f64::from_bits(bits), digits as f64 / 10_f64.powi(rng.i32(0..20))]);
+        }
+        let expected: Vec<_> = values.iter().map(|value| zmij::Buffer::new().format(*value).to_owned()).collect();
+        sandbox.write(
+            "a.parquet",
+            sample::parquet_of(vec![("x", Arc::new(Float64Array::from(values)))], Default::default()),
+        );
+        let found = sandbox.run(&["cat", "a.parquet", "--no-header"]);
+        assert_eq!(found.lines().zip(&expected).find(|(found, expected)| found != expected), None, "seed {seed}");
+        assert_eq!(found.lines().count(), expected.len());
     }
 }
 

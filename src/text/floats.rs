@@ -1,0 +1,90 @@
+//! Floats as the shortest digits that read back as the same value, spelled as `zmij` does.
+
+use super::digits::{ZEROS, eight_digits, put, with_sign};
+
+/// The doubles that have no exponent in their text, short of the very largest.
+const EVERYDAY: std::ops::Range<f64> = 1e-5..1e15;
+const FRACTION_BITS: u32 = 60;
+
+/// For a double's last place 2^-i: the power of ten that scales it to between 1 and 10, and the result
+/// with [`FRACTION_BITS`]. In this range, that is exact.
+static SCALES: [(u64, usize); 70] = {
+    let (mut scales, mut place) = ([(0, 0); 70], 1);
+    while place < scales.len() {
+        let power = (1_u128 << place).ilog10() + 1;
+        scales[place] = (5_u64.pow(power) << (FRACTION_BITS + power - place as u32), power as usize);
+        place += 1;
+    }
+    scales
+};
+
+/// JSON has no bare word for NaN or infinity.
+#[inline(never)]
+pub fn any<F: zmij::Float + Into<f64> + Copy>(value: F, in_json: bool, out: &mut [u8]) -> usize {
+    let mut buffer = zmij::Buffer::new();
+    let (text, quotes) = (buffer.format(value).as_bytes(), usize::from(in_json && !value.into().is_finite()));
+    out[0] = b'"';
+    out[quotes..quotes + text.len()].copy_from_slice(text);
+    out[quotes + text.len()] = b'"';
+    text.len() + 2 * quotes
+}
+
+/// The same text as [`any`]. That branches on a value's size, and is mispredicted for half of any
+/// column of measurements, so everyday values take a way with no branch.
+#[inline(always)]
+pub fn double(value: f64, in_json: bool, out: &mut [u8]) -> usize {
+    let (size, stored) = (value.abs(), value.to_bits() & ((1 << 52) - 1));
+    let (digits, fraction_digits) = if EVERYDAY.contains(&size) && stored != 0 {
+        shortest(stored | 1 << 52, 1075 - (size.to_bits() >> 52) as usize)
+    } else if size == 0.0 || size == 1.0 {
+        (size as u64 * 10_u64.pow(16), 16)
+    } else {
+        // Below a power of two, doubles lie twice as close, which `shortest` does not allow for.
+        return any(value, in_json, out);
+    };
+    with_sign(
+        value.is_sign_negative(),
+        out,
+        #[inline(always)]
+        |out| place_point(digits, fraction_digits, out),
+    )
+}
+
+/// Seventeen digits and how many of them follow the point, for `significand` times 2^-`place`.
+#[inline(always)]
+fn shortest(significand: u64, place: usize) -> (u64, usize) {
+    const ONE: u64 = 1 << FRACTION_BITS;
+    let (spacing, power) = SCALES[place];
+    let scaled = u128::from(significand) * u128::from(spacing);
+    let (whole, fraction) = ((scaled >> FRACTION_BITS) as u64, scaled as u64 % ONE);
+    // Neighbouring doubles are under ten apart, so at most one multiple of ten reads back as this one.
+    // It is then the shortest. Otherwise the nearest integer is.
+    let (tens, above_tens) = (whole / 10 * 10, whole % 10 * ONE + fraction);
+    let nearest = whole + u64::from(fraction + whole % 2 > ONE / 2);
+    let digits = std::hint::select_unpredictable(above_tens <= spacing / 2, tens, nearest);
+    let digits = std::hint::select_unpredictable(10 * ONE - above_tens <= spacing / 2, tens + 10, digits);
+    let is_short = digits < 10_u64.pow(16);
+    (std::hint::select_unpredictable(is_short, digits * 10, digits), power + usize::from(is_short))
+}
+
+#[inline(always)]
+fn place_point(digits: u64, fraction_digits: usize, out: &mut [u8]) -> usize {
+    let out: &mut [u8; 32] = out.first_chunk_mut().expect("a cell has room for a float");
+    let (first, last) = (digits / 1_000_000_000, digits % 1_000_000_000);
+    let (first, middle, last) = (eight_digits(first), eight_digits(last / 10), last % 10);
+    let used_bits = 128 - (u128::from(middle) << 64 | u128::from(first)).leading_zeros() as usize;
+    let significant = std::hint::select_unpredictable(last == 0, used_bits.div_ceil(8), 17);
+    let (zeros, whole) = (fraction_digits.saturating_sub(16) % 8, 17 - fraction_digits.min(16));
+    // All digits go one place too far right, which is where those after the point belong.
+    put(first | ZEROS, &mut out[zeros + 1..]);
+    put(middle | ZEROS, &mut out[zeros + 9..]);
+    out[zeros + 17] = b'0' + last as u8;
+    if whole < 8 {
+        let (text, before_point) = (first << (8 * zeros) | ZEROS, (1 << (8 * whole)) - 1);
+        put(text & before_point | u64::from(b'.') << (8 * whole) | (text & !before_point) << 8, out);
+    } else {
+        out.copy_within(1..=whole, 0);
+        out[whole] = b'.';
+    }
+    (zeros + significant).max(whole + 1) + 1
+}
