@@ -2,6 +2,9 @@
 //!
 //! A module imports only from those listed before it.
 
+#[cfg(not(all(target_os = "linux", target_endian = "little", target_pointer_width = "64")))]
+compile_error!("parquetfs needs 64-bit little-endian Linux");
+
 pub mod report;
 
 pub mod units;

@@ -1,5 +1,6 @@
 //! The types whose text is short and needs no escaping: numbers, times and the like.
 
+use super::floats::Doubles;
 use super::sink::Sink;
 use super::temporal::{self, Timestamps};
 use super::{digits, floats};
@@ -111,7 +112,19 @@ impl Compact {
             (Self::Unsigned, _) => each!(|value: u64, out| digits::unsigned(value, out)),
             (Self::Float, 2) => each!(|value: half::f16, out| floats::any(value.to_f32(), in_json, out)),
             (Self::Float, 4) => each!(|value: f32, out| floats::any(value, in_json, out)),
-            (Self::Float, _) => each!(|value: f64, out| floats::double(value, in_json, out)),
+            (Self::Float, _) => {
+                let few = bytes.as_chunks().0.chunks(floats::AT_ONCE).map(|values| {
+                    let doubles = Doubles::new(values);
+                    framed(
+                        0..values.len(),
+                        frame,
+                        sink,
+                        #[inline(always)]
+                        |position, out| doubles.write(position, in_json, out),
+                    )
+                });
+                few.sum()
+            }
             (Self::Decimal { scale, big_endian: true }, _) => {
                 let values = bytes.chunks_exact(width).map(digits::big_endian);
                 framed(

@@ -19,7 +19,7 @@ fn split_pairs(pairs: u64) -> u64 {
 
 /// The eight digits of a number under 10^8, one to a byte, the first in the lowest.
 #[inline(always)]
-pub fn eight_digits(number: u64) -> u64 {
+fn eight_digits(number: u64) -> u64 {
     let high = (number * 109_951_163) >> 40;
     let halves = (number << 32).wrapping_sub(high * ((10_000 << 32) - 1));
     let hundreds = ((halves * 10_486) >> 20) & 0x0000_007f_0000_007f;
