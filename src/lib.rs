@@ -4,6 +4,8 @@
 
 pub mod report;
 
+pub mod units;
+
 pub mod work;
 
 pub mod cache;
@@ -11,3 +13,5 @@ pub mod cache;
 pub mod store;
 
 pub mod schema;
+
+pub mod ingest;

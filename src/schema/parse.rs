@@ -107,6 +107,37 @@ pub fn integer(text: &[u8]) -> Option<i128> {
     }
 }
 
+/// Up to 18 digits, after a minus sign or none.
+#[inline]
+pub fn short_integer(text: &[u8]) -> Option<i64> {
+    match text {
+        [b'-', size @ ..] => digits(size).map(|size| -size),
+        size => digits(size),
+    }
+}
+
+/// The nearest double to up to 15 digits, with a point between two of them or none.
+/// No two such numbers share a double.
+#[inline]
+pub fn short_double(text: &[u8]) -> Option<f64> {
+    const POWERS: [f64; 15] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
+    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+    if unsigned.len() > 15 || !unsigned.last()?.is_ascii_digit() {
+        return None;
+    }
+    let (mut sum, mut scale) = (0_i64, 0);
+    for (position, byte) in unsigned.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => sum = sum * 10 + i64::from(byte - b'0'),
+            b'.' if scale == 0 && position > 0 => scale = unsigned.len() - position - 1,
+            _ => return None,
+        }
+    }
+    // Both operands are exact, so the one division rounds correctly.
+    let size = sum as f64 / POWERS[scale];
+    Some(if unsigned.len() < text.len() { -size } else { size })
+}
+
 /// The nearest float. Only an infinity that is written out gives one.
 pub fn nearest_float<F: std::str::FromStr + Into<f64> + Copy>(text: &[u8]) -> Option<F> {
     let value: F = str::from_utf8(text).ok()?.parse().ok()?;
@@ -307,9 +338,14 @@ pub fn binary(text: &[u8]) -> Option<Vec<u8>> {
     text.strip_prefix(b"\\x").map_or_else(|| Some(text.to_vec()), |digits| hex::decode(digits).ok())
 }
 
-/// The cause for a value that is not of its column's type. A long value is cut short.
-pub fn misfit(text: &[u8], ty: &super::Type) -> String {
+/// A value in quotes, for a message. A long one is cut short.
+pub fn excerpt(text: &[u8]) -> String {
     let shown: String = String::from_utf8_lossy(&text[..text.len().min(400)]).chars().take(80).collect();
     let cut = if shown.len() < text.len() { "..." } else { "" };
-    format!("{shown:?}{cut} does not fit {ty}")
+    format!("{shown:?}{cut}")
+}
+
+/// The cause for a value that is not of its column's type.
+pub fn misfit(text: &[u8], ty: &super::Type) -> String {
+    format!("{} does not fit {ty}", excerpt(text))
 }

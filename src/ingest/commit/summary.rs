@@ -1,0 +1,140 @@
+//! `_metadata` and `_common_metadata`, rebuilt from the data files so that they cannot drift.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::file::metadata::{
+    FileMetaData, FooterTail, ParquetMetaData, ParquetMetaDataReader, ParquetMetaDataWriter, RowGroupMetaData,
+};
+use parquet::schema::types::SchemaDescPtr;
+
+use super::{Staging, WRITE_ID_KEY};
+use crate::ingest::existing::data_files;
+use crate::report::{Context, Error, Kind, Result, catch_panic};
+use crate::store::{IfExists, Location, Object, Store};
+use crate::work::{self, Cancel};
+
+const ALL_FOOTERS: &str = "_metadata";
+const SCHEMA_ONLY: &str = "_common_metadata";
+/// Each further attempt means that another write finished meanwhile.
+const MAX_ATTEMPTS: usize = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Summaries {
+    None,
+    /// Those that exist are kept true.
+    Kept,
+    Written,
+}
+
+impl Summaries {
+    pub fn at(root: &Location, wanted: bool) -> Result<Self> {
+        Ok(match wanted {
+            true => Self::Written,
+            false if Self::Kept.names(root)?.is_empty() => Self::None,
+            false => Self::Kept,
+        })
+    }
+
+    fn names(self, root: &Location) -> Result<Vec<&'static str>> {
+        let mut names = Vec::new();
+        for name in [SCHEMA_ONLY, ALL_FOOTERS] {
+            if self == Self::Written || self == Self::Kept && root.store.stat(&root.path.join(name))?.is_some() {
+                names.push(name);
+            }
+        }
+        Ok(names)
+    }
+
+    /// Replacing a file is not conditional, so this repeats until no rival has changed the data meanwhile.
+    pub fn refresh(self, root: &Location, staging: &Staging) -> Result<()> {
+        let names = self.names(root)?;
+        if names.is_empty() {
+            return Ok(());
+        }
+        let versions = |files: &[Object]| Vec::from_iter(files.iter().map(|file| file.version));
+        let mut files = data_files(root, &Cancel::default())?;
+        for _ in 0..MAX_ATTEMPTS {
+            match self.write(root, &files, &names, staging) {
+                Err(error) if matches!(error.kind(), Kind::Stale | Kind::NotFound) => {}
+                written => written?,
+            }
+            let summarised = std::mem::replace(&mut files, data_files(root, &Cancel::default())?);
+            if versions(&summarised) == versions(&files) {
+                return Ok(());
+            }
+        }
+        Err(Error::new(Kind::Unavailable, "the table changes too fast to be summarised").in_file(root.describe()))
+    }
+
+    fn write(self, root: &Location, files: &[Object], names: &[&str], staging: &Staging) -> Result<()> {
+        let store = &*root.store;
+        let files: Vec<&Object> = files.iter().filter(|file| file.size > 0).collect();
+        let footers = work::try_map(&files, store.concurrency(), |file| {
+            let bytes = footer_bytes(store, file)?;
+            catch_panic(|| Ok(ParquetMetaDataReader::decode_metadata(&bytes)?)).in_file(store.describe(&file.path))
+        })?;
+        let Some(first) = footers.first().map(ParquetMetaData::file_metadata) else {
+            return names.iter().try_for_each(|name| store.remove(&root.path.join(name)));
+        };
+        let schema = first.schema_descr_ptr();
+        let mut groups = Vec::new();
+        for (file, footer) in files.iter().zip(&footers) {
+            if !is_stored_alike(&schema, &footer.file_metadata().schema_descr_ptr()) {
+                let error = Error::invalid(format_args!(
+                    "stores its columns unlike other files, so {ALL_FOOTERS} cannot list it"
+                ));
+                return Err(error.in_file(store.describe(&file.path)));
+            }
+            let path = file.path.strip_prefix(&root.path).unwrap_or(&file.path).to_string_lossy();
+            for group in footer.row_groups() {
+                groups.push(located(group, &path)?);
+            }
+        }
+        for name in names {
+            let groups = if *name == ALL_FOOTERS { std::mem::take(&mut groups) } else { Vec::new() };
+            let (staged, _) = staging.create_with(&serialise(first, groups)?)?;
+            store.publish(&staged, &root.path.join(name), IfExists::Replace)?;
+        }
+        Ok(())
+    }
+}
+
+fn is_stored_alike(ours: &SchemaDescPtr, theirs: &SchemaDescPtr) -> bool {
+    let leaves = |schema: &SchemaDescPtr| {
+        let leaves = schema.columns().iter();
+        Vec::from_iter(leaves.map(|leaf| {
+            let levels = (leaf.max_def_level(), leaf.max_rep_level());
+            (leaf.path().clone(), leaf.physical_type(), leaf.type_length().max(0), leaf.type_scale().max(0), levels)
+        }))
+    };
+    Arc::ptr_eq(ours, theirs) || leaves(ours) == leaves(theirs)
+}
+
+fn located(group: &RowGroupMetaData, path: &str) -> Result<RowGroupMetaData> {
+    let columns =
+        group.columns().iter().map(|column| column.clone().into_builder().set_file_path(path.to_owned()).build());
+    Ok(group.clone().into_builder().set_column_metadata(columns.collect::<Result<_, _>>()?).build()?)
+}
+
+fn serialise(model: &FileMetaData, groups: Vec<RowGroupMetaData>) -> Result<Vec<u8>> {
+    let notes =
+        model.key_value_metadata().map(|notes| notes.iter().filter(|note| note.key != WRITE_ID_KEY).cloned().collect());
+    let (rows, writer) = (groups.iter().map(RowGroupMetaData::num_rows).sum(), model.created_by().map(str::to_owned));
+    let file = FileMetaData::new(model.version(), rows, writer, notes, model.schema_descr_ptr(), None);
+    // The metadata writer leaves out the leading magic.
+    let mut bytes = b"PAR1".to_vec();
+    ParquetMetaDataWriter::new(&mut bytes, &ParquetMetaData::new(file, groups)).finish()?;
+    Ok(bytes)
+}
+
+pub(super) fn footer_bytes(store: &dyn Store, object: &Object) -> Result<Bytes> {
+    let read = || {
+        let too_short = || Error::corrupt("too short for a Parquet file");
+        let mut reader = store.open(object)?;
+        let end = object.size.checked_sub(8).ok_or_else(too_short)?;
+        let length = FooterTail::try_from(&reader.read(end..object.size, object.size)?[..])?.metadata_length();
+        reader.read(end.checked_sub(length as u64).ok_or_else(too_short)?..end, end)
+    };
+    read().in_file(store.describe(&object.path))
+}

@@ -1,0 +1,194 @@
+//! What a write may do at its destination, and the names that its files get there.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::commit::{self, Addition, Change, Repairs, Staging, Summaries, Template};
+use super::encode::StagedFile;
+use super::existing::{self, Table};
+use super::{Progress, PublishedFile, Request, Stage};
+use crate::report::{Context, Error, Kind, Result};
+use crate::schema::split_names;
+use crate::store::{Entry, IfExists, Location, Object};
+
+pub struct Destination<'a> {
+    request: &'a Request<'a>,
+    staging: &'a Staging,
+    layout: Layout,
+    /// The table that the rows join.
+    pub table: Option<Table>,
+    pub partition_by: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+enum Layout {
+    File(IfExists),
+    Directory(Directory),
+}
+
+struct Directory {
+    template: Template,
+    /// The data files that were there first, by their directory below the destination.
+    old: HashMap<PathBuf, Vec<Object>>,
+    next_numbers: HashMap<String, u64>,
+    summaries: Summaries,
+}
+
+impl<'a> Destination<'a> {
+    pub fn open(request: &'a Request<'a>, staging: &'a Staging) -> Result<Self> {
+        let (location, options) = (request.destination, &request.options.layout);
+        let partition_by = split_names(&options.partition_by)?;
+        let mut opened = Self {
+            request,
+            staging,
+            layout: Layout::File(IfExists::Fail),
+            table: None,
+            partition_by,
+            notes: Vec::new(),
+        };
+        existing::refuse_managed_table(location, request.cancel)?;
+        let found = location.store.stat(&location.path)?;
+        let named_as_file =
+            location.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("parquet"));
+        match found {
+            _ if request.member.is_some() => opened.open_file(found.is_some(), false),
+            Some(Entry::File(_)) if !named_as_file => {
+                Err(Error::new(Kind::Exists, "is a file, and not named *.parquet"))
+            }
+            Some(Entry::File(_)) | None if named_as_file => opened.open_file(found.is_some(), options.overwrite),
+            _ => opened.open_directory(),
+        }
+        .in_file(location.describe())?;
+        Ok(opened)
+    }
+
+    fn open_file(&mut self, exists: bool, overwrite: bool) -> Result<()> {
+        let options = &self.request.options.layout;
+        let for_directories = [
+            ("--append", options.append),
+            ("--partition-by", !options.partition_by.is_empty()),
+            ("--max-rows-per-file", options.max_rows_per_file.is_some()),
+            ("--base-name", options.base_name.is_some()),
+            ("--metadata-files", options.metadata_files),
+            ("--stream", options.stream),
+        ];
+        if let Some((option, _)) = for_directories.iter().find(|(_, given)| *given) {
+            return Err(Error::invalid(format_args!(
+                "{option} needs a directory, and a name that ends in .parquet is one file"
+            )));
+        }
+        if exists && !overwrite {
+            let error = Error::new(Kind::Exists, "already exists");
+            return Err(if self.request.member.is_some() { error } else { error.and("--overwrite replaces it") });
+        }
+        self.layout = Layout::File(if overwrite { IfExists::Replace } else { IfExists::Fail });
+        Ok(())
+    }
+
+    fn open_directory(&mut self) -> Result<()> {
+        let Request { destination: root, cancel, .. } = *self.request;
+        let options = &self.request.options.layout;
+        let adding = options.append || options.overwrite;
+        let template =
+            Template::new(options.base_name.as_deref().unwrap_or(if adding { "part-{i}-{uuid}" } else { "part-{i}" }))?;
+        if !template.is_numbered() && !template.is_unique() && (options.max_rows_per_file.is_some() || options.stream) {
+            return Err(Error::invalid("--base-name needs {i} or {uuid} to tell several files apart"));
+        }
+        let Repairs { notes, in_flight } = commit::repair(root, self.staging, cancel)?;
+        self.notes = notes;
+        let files = existing::data_files(root, cancel)?;
+        if !files.is_empty() && !adding {
+            return Err(Error::new(Kind::Exists, "already holds data; give --append or --overwrite"));
+        }
+        if !files.is_empty() {
+            self.join(&files)?;
+        }
+        let mut old: HashMap<PathBuf, Vec<Object>> = HashMap::new();
+        for file in files.into_iter().filter(|file| !in_flight.contains(&file.path)) {
+            let directory = file.path.strip_prefix(&root.path).ok().and_then(Path::parent).unwrap_or(Path::new(""));
+            old.entry(existing::partition_of(directory)).or_default().push(file);
+        }
+        let summaries = Summaries::at(root, options.metadata_files)?;
+        self.layout = Layout::Directory(Directory { template, old, next_numbers: HashMap::new(), summaries });
+        Ok(())
+    }
+
+    /// Rows take the table's keys, and its schema too wherever some of its files may stay.
+    fn join(&mut self, files: &[Object]) -> Result<()> {
+        let root = self.request.destination;
+        let keys = existing::partition_keys(root, files)?;
+        let same_keys = keys.len() == self.partition_by.len()
+            && keys.iter().zip(&self.partition_by).all(|(theirs, ours)| theirs.to_lowercase() == ours.to_lowercase());
+        if !self.partition_by.is_empty() && !same_keys {
+            let theirs = if keys.is_empty() {
+                "is not partitioned".to_owned()
+            } else {
+                format!("is partitioned by {}", keys.join(","))
+            };
+            return Err(Error::invalid(format_args!("the table {theirs}, which --partition-by cannot change")));
+        }
+        if self.request.options.layout.append || !keys.is_empty() && self.request.options.shaping.schema.is_none() {
+            self.table = existing::table(root, files, self.request.budget, self.request.cancel)?;
+        }
+        self.partition_by = keys;
+        Ok(())
+    }
+
+    pub fn publish(&mut self, files: Vec<StagedFile>) -> Result<Vec<PublishedFile>> {
+        let location = self.request.destination;
+        let (root, change) = match &mut self.layout {
+            Layout::Directory(directory) => (location.clone(), directory.change(&files, self.request)?),
+            Layout::File(if_exists) => {
+                let path = PathBuf::from(location.path.file_name().unwrap_or_default());
+                let parent =
+                    Location { path: location.path.parent().unwrap_or(Path::new("")).to_owned(), ..location.clone() };
+                let add = files.iter().map(|file| Addition {
+                    staged: file.path.clone(),
+                    path: path.clone(),
+                    if_exists: *if_exists,
+                });
+                (parent, Change { add: add.collect(), remove: Vec::new(), summaries: Summaries::None })
+            }
+        };
+        let describe = |(file, added): (&StagedFile, &Addition)| {
+            Ok(PublishedFile { path: root.path.join(&added.path), rows: file.rows, bytes: file.path.metadata()?.len() })
+        };
+        let published = files.iter().zip(&change.add).map(describe).collect::<Result<_>>()?;
+        let (done, total, progress) = (AtomicU64::new(0), Some(files.len() as u64), self.request.progress);
+        let on_file = || progress(Progress { stage: Stage::Publishing, done: done.fetch_add(1, Relaxed) + 1, total });
+        progress(Progress { stage: Stage::Publishing, done: 0, total });
+        commit::publish(&root, &change, self.staging, self.request.cancel, &on_file)?;
+        Ok(published)
+    }
+}
+
+impl Directory {
+    fn change(&mut self, files: &[StagedFile], request: &Request) -> Result<Change> {
+        let (root, overwrite) = (&request.destination.path, request.options.layout.overwrite);
+        let (mut add, mut remove) = (Vec::new(), Vec::new());
+        for series in files.chunk_by(|a, b| a.directory == b.directory) {
+            let directory = &series[0].directory;
+            let old = self.old.get(&existing::partition_of(Path::new(directory))).map_or(&[][..], Vec::as_slice);
+            let next = self.next_numbers.entry(directory.clone()).or_insert_with(|| {
+                let numbers =
+                    old.iter().filter_map(|file| self.template.number_in(file.path.file_name()?.to_str()?, directory));
+                numbers.max().map_or(0, |highest| highest + 1)
+            });
+            let mut doomed: HashSet<&Path> = old.iter().filter(|_| overwrite).map(|file| file.path.as_path()).collect();
+            for file in series {
+                let name = self.template.name(*next, &uuid::Uuid::new_v4().simple().to_string(), directory);
+                *next += 1;
+                if name.starts_with(['.', '_']) {
+                    return Err(Error::invalid(format_args!("--base-name gives {name:?}, which readers would skip")));
+                }
+                let path = Path::new(directory).join(name);
+                let if_exists =
+                    if doomed.remove(root.join(&path).as_path()) { IfExists::Replace } else { IfExists::Fail };
+                add.push(Addition { staged: file.path.clone(), path, if_exists });
+            }
+            remove.extend(old.iter().filter(|file| doomed.contains(file.path.as_path())).cloned());
+        }
+        Ok(Change { add, remove, summaries: self.summaries })
+    }
+}

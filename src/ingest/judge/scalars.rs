@@ -1,0 +1,137 @@
+//! What a column's plain values allow: for each notation, the types that hold them all.
+
+use super::Notation::{self, *};
+use super::lossless::{self, ALL, CANDIDATES, DECIMAL, DECIMAL_DIGITS, NUMERIC, SIGNED, TEMPORAL, Types};
+use super::{Conventions, Respelled, Verdict};
+use crate::ingest::read::Value;
+use crate::schema::Type;
+
+const NOTATIONS: [Notation; 6] = [Plain, DecimalPoint, DecimalComma, DayFirst, MonthFirst, Formats];
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Reading {
+    types: Types,
+    /// The most digits before and after the point.
+    digits: (usize, usize),
+}
+
+#[derive(Clone, Debug)]
+pub struct Scalars {
+    /// In the order of [`NOTATIONS`].
+    readings: [Reading; 6],
+    /// The first values whose meaning depends on the decimal mark, and on the order of day and month.
+    by_mark: Option<Vec<u8>>,
+    by_order: Option<Vec<u8>>,
+    semicolons: bool,
+}
+
+impl Scalars {
+    pub fn new(conventions: &Conventions, semicolons: bool) -> Self {
+        let types = |notation| match notation {
+            Plain => ALL,
+            DecimalPoint if conventions.decimal_mark != Some(b',') => NUMERIC,
+            DecimalComma if conventions.decimal_mark != Some(b'.') => NUMERIC,
+            DayFirst | MonthFirst if conventions.formats.is_empty() => TEMPORAL,
+            Formats if !conventions.formats.is_empty() => TEMPORAL,
+            _ => 0,
+        };
+        let readings = NOTATIONS.map(|notation| Reading { types: types(notation), digits: (0, 0) });
+        Self { readings, by_mark: None, by_order: None, semicolons }
+    }
+
+    pub fn observe(&mut self, value: Value, conventions: &Conventions, spelled: &mut Vec<u8>) {
+        if self.readings.iter().all(|reading| reading.types == 0) {
+            return;
+        }
+        let plain = Reading::of(value);
+        for (reading, notation) in self.readings.iter_mut().zip(NOTATIONS).filter(|(reading, _)| reading.types != 0) {
+            reading.merge(match notation.respell(value, conventions, spelled) {
+                Respelled::Unchanged => plain,
+                Respelled::Changed => Reading::of(Value { text: spelled, ..value }),
+                Respelled::Refused => Reading::default(),
+            });
+        }
+        let rivals = [(EitherMark, DecimalPoint, DecimalComma), (EitherOrder, DayFirst, MonthFirst)];
+        for ((either, first, second), example) in rivals.into_iter().zip([&mut self.by_mark, &mut self.by_order]) {
+            if example.is_none()
+                && self.readings[first as usize].types != 0
+                && self.readings[second as usize].types != 0
+                && either.respell(value, conventions, spelled) == Respelled::Refused
+            {
+                *example = Some(value.text.to_vec());
+            }
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.readings.iter_mut().zip(other.readings).for_each(|(ours, theirs)| ours.merge(theirs));
+        self.by_mark = self.by_mark.take().or(other.by_mark);
+        self.by_order = self.by_order.take().or(other.by_order);
+        self.semicolons |= other.semicolons;
+    }
+
+    fn ty(&self, notation: Notation) -> Option<Type> {
+        let Reading { types, digits: (whole, scale) } = self.readings[notation as usize];
+        match CANDIDATES.get(types.trailing_zeros() as usize)? {
+            Type::Decimal { .. } if whole + scale > DECIMAL_DIGITS as usize => None,
+            &Type::Decimal { precision, .. } => Some(Type::Decimal { precision, scale: scale as u32 }),
+            ty => Some(ty.clone()),
+        }
+    }
+
+    pub fn verdict(&self, conventions: &Conventions) -> Verdict {
+        let fits = |notation: Notation| self.ty(notation).is_some();
+        let whole = |notation: Notation| self.readings[notation as usize].types & SIGNED != 0;
+        let read_as = |notation, settled| Verdict {
+            ty: self.ty(notation).unwrap_or(Type::TEXT),
+            notation,
+            settled,
+            undecided: None,
+        };
+        let undecided = |notation, example: &Option<Vec<u8>>| Verdict {
+            notation,
+            settled: false,
+            undecided: example.clone(),
+            ..Verdict::of(Type::TEXT)
+        };
+        let mark_given = conventions.decimal_mark.is_some();
+        let marks_disagree = fits(DecimalPoint) && fits(DecimalComma) && self.by_mark.is_some();
+        match () {
+            () if fits(Formats) => read_as(Formats, true),
+            () if mark_given && fits(DecimalComma) => read_as(DecimalComma, true),
+            () if marks_disagree && (self.semicolons || !fits(Plain)) => undecided(EitherMark, &self.by_mark),
+            // Under a decimal comma, `1.5` is no number.
+            () if conventions.decimal_mark == Some(b',') && self.readings[Plain as usize].types & NUMERIC != 0 => {
+                Verdict { notation: DecimalComma, ..Verdict::of(Type::TEXT) }
+            }
+            () if fits(Plain) => read_as(Plain, !self.semicolons || whole(Plain) || !fits(DecimalComma)),
+            // Groups of three digits with no fraction may be a list, an address or a phone number.
+            () if fits(DecimalPoint) && (mark_given || !whole(DecimalPoint)) => {
+                read_as(DecimalPoint, !fits(DecimalComma))
+            }
+            // `1,2` is a list as often as a number, unless semicolons show that the comma is taken.
+            () if fits(DecimalComma) && self.semicolons && !whole(DecimalComma) => read_as(DecimalComma, true),
+            () if fits(DecimalPoint) => Verdict { ty: Type::TEXT, ..read_as(DecimalPoint, false) },
+            () if fits(DecimalComma) => Verdict { ty: Type::TEXT, ..read_as(DecimalComma, !self.semicolons) },
+            () if fits(DayFirst) && fits(MonthFirst) && self.by_order.is_some() => {
+                undecided(EitherOrder, &self.by_order)
+            }
+            () if fits(DayFirst) => read_as(DayFirst, !fits(MonthFirst)),
+            () if fits(MonthFirst) => read_as(MonthFirst, true),
+            () => Verdict::of(Type::TEXT),
+        }
+    }
+}
+
+impl Reading {
+    fn of(value: Value) -> Self {
+        let types = lossless::types_of(value);
+        let number = (types & DECIMAL != 0).then(|| lossless::decimal(value)).flatten();
+        Self { types, digits: number.map_or((0, 0), |number| (number.whole.len(), number.fraction.len())) }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.types &= other.types;
+        self.digits = (self.digits.0.max(other.digits.0), self.digits.1.max(other.digits.1));
+    }
+}

@@ -1,0 +1,104 @@
+//! A block of rows, split into cells that point into its text.
+
+use std::sync::Arc;
+
+use crate::report::{Error, Place};
+
+/// How a value was written, which limits what it can mean.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    #[default]
+    Null,
+    /// Empty where the format cannot tell: the empty string in a text column, else null.
+    Blank,
+    Unquoted,
+    Quoted,
+    JsonString,
+    /// A JSON number or boolean.
+    JsonLiteral,
+    /// A JSON array or object, as written.
+    JsonNested,
+}
+
+/// Valid UTF-8, with quotes and escapes undone.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Value<'a> {
+    pub text: &'a [u8],
+    pub form: Form,
+}
+
+impl Value<'_> {
+    /// The value as a type other than text sees it: without stray spaces, and `None` for null.
+    #[inline]
+    pub fn typed(self) -> Option<Self> {
+        match (self.form, self.text) {
+            (Form::Null | Form::Blank, _) => None,
+            (Form::Unquoted, [b' ', ..] | [.., b' ']) => {
+                Some(Self { text: self.text.trim_ascii(), ..self }).filter(|value| !value.text.is_empty())
+            }
+            _ => Some(self),
+        }
+    }
+
+    pub fn is_delimited(self) -> bool {
+        matches!(self.form, Form::Unquoted | Form::Quoted)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cell {
+    pub start: u32,
+    pub end: u32,
+    pub form: Form,
+}
+
+impl Cell {
+    #[inline]
+    pub fn of(self, text: &[u8]) -> &[u8] {
+        &text[self.start as usize..self.end as usize]
+    }
+}
+
+/// The input that a block came from.
+#[derive(Debug)]
+pub struct Source {
+    pub position: usize,
+    pub name: String,
+    /// Semicolons separate fields where a comma is the decimal mark.
+    pub semicolons: bool,
+    /// Lines mean nothing for an input that was never text.
+    pub is_table: bool,
+    /// What the user should know about how the input was understood.
+    pub notes: Vec<String>,
+}
+
+pub struct Cells {
+    pub source: Arc<Source>,
+    pub names: Arc<[String]>,
+    pub(super) text: Vec<u8>,
+    /// Row after row.
+    pub(super) cells: Vec<Cell>,
+    pub(super) first_line: u64,
+    /// For each row, the lines between `first_line` and its start.
+    pub(super) lines: Vec<u32>,
+    /// How many of the rows have only empty fields.
+    pub empty_rows: usize,
+}
+
+impl Cells {
+    pub fn rows(&self) -> usize {
+        self.lines.len()
+    }
+
+    /// Replaces `values` with those of one column.
+    pub fn column<'a>(&'a self, index: usize, values: &mut Vec<Value<'a>>) {
+        values.clear();
+        let cells = self.cells.chunks_exact(self.names.len()).map(|row| row[index]);
+        values.extend(cells.map(|cell| Value { text: cell.of(&self.text), form: cell.form }));
+    }
+
+    pub fn locate(&self, error: Error, row: usize) -> Error {
+        let line = self.first_line + u64::from(self.lines[row]);
+        error.in_file(&self.source.name).at(if self.source.is_table { Place::Row(line) } else { Place::Line(line) })
+    }
+}

@@ -1,0 +1,15 @@
+//! Inputs to cells: decoding, cutting into blocks of whole rows, and finding fields on all cores.
+
+mod blocks;
+mod cells;
+mod delimited;
+mod dialect;
+mod input;
+pub mod json;
+mod pipeline;
+mod quotes;
+
+pub use cells::{Cells, Form, Source, Value};
+pub use dialect::UNNAMED;
+pub use input::{Format, Input, Origin};
+pub use pipeline::Reader;
