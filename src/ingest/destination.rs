@@ -4,6 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use parquet::schema::types::TypePtr;
+
 use super::commit::{self, Addition, Change, Repairs, Staging, Summaries, Template};
 use super::encode::StagedFile;
 use super::existing::{self, Table};
@@ -16,6 +18,11 @@ pub struct Destination<'a> {
     request: &'a Request<'a>,
     staging: &'a Staging,
     layout: Layout,
+    /// The directory that files are published in or below.
+    root: Location,
+    summaries: Summaries,
+    /// Top-level columns whose storage new files must copy.
+    pub model: Vec<TypePtr>,
     /// The table that the rows join.
     pub table: Option<Table>,
     pub partition_by: Vec<String>,
@@ -32,7 +39,6 @@ struct Directory {
     /// The data files that were there first, by their directory below the destination.
     old: HashMap<PathBuf, Vec<Object>>,
     next_numbers: HashMap<String, u64>,
-    summaries: Summaries,
 }
 
 impl<'a> Destination<'a> {
@@ -43,6 +49,9 @@ impl<'a> Destination<'a> {
             request,
             staging,
             layout: Layout::File(IfExists::Fail),
+            root: location.clone(),
+            summaries: Summaries::None,
+            model: Vec::new(),
             table: None,
             partition_by,
             notes: Vec::new(),
@@ -52,18 +61,21 @@ impl<'a> Destination<'a> {
         let named_as_file =
             location.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("parquet"));
         match found {
-            _ if request.member.is_some() => opened.open_file(found.is_some(), false),
+            _ if request.member.is_some() => opened.open_file(false),
             Some(Entry::File(_)) if !named_as_file => {
                 Err(Error::new(Kind::Exists, "is a file, and not named *.parquet"))
             }
-            Some(Entry::File(_)) | None if named_as_file => opened.open_file(found.is_some(), options.overwrite),
+            Some(Entry::File(_)) | None if named_as_file => opened.open_file(options.overwrite),
             _ => opened.open_directory(),
         }
         .in_file(location.describe())?;
+        if !options.overwrite || opened.table.is_some() {
+            opened.model = opened.summaries.stored_columns(&opened.root, request.cancel)?;
+        }
         Ok(opened)
     }
 
-    fn open_file(&mut self, exists: bool, overwrite: bool) -> Result<()> {
+    fn open_file(&mut self, overwrite: bool) -> Result<()> {
         let options = &self.request.options.layout;
         let for_directories = [
             ("--append", options.append),
@@ -78,7 +90,12 @@ impl<'a> Destination<'a> {
                 "{option} needs a directory, and a name that ends in .parquet is one file"
             )));
         }
-        if exists && !overwrite {
+        self.root.path.pop();
+        self.summaries = Summaries::at(&self.root, false)?;
+        if self.summaries != Summaries::None {
+            self.notes = commit::repair(&self.root, self.staging, self.request.cancel)?.notes;
+        }
+        if !overwrite && self.root.store.stat(&self.request.destination.path)?.is_some() {
             let error = Error::new(Kind::Exists, "already exists");
             return Err(if self.request.member.is_some() { error } else { error.and("--overwrite replaces it") });
         }
@@ -109,8 +126,8 @@ impl<'a> Destination<'a> {
             let directory = file.path.strip_prefix(&root.path).ok().and_then(Path::parent).unwrap_or(Path::new(""));
             old.entry(existing::partition_of(directory)).or_default().push(file);
         }
-        let summaries = Summaries::at(root, options.metadata_files)?;
-        self.layout = Layout::Directory(Directory { template, old, next_numbers: HashMap::new(), summaries });
+        self.summaries = Summaries::at(root, options.metadata_files)?;
+        self.layout = Layout::Directory(Directory { template, old, next_numbers: HashMap::new() });
         Ok(())
     }
 
@@ -136,21 +153,15 @@ impl<'a> Destination<'a> {
     }
 
     pub fn publish(&mut self, files: Vec<StagedFile>) -> Result<Vec<PublishedFile>> {
-        let location = self.request.destination;
-        let (root, change) = match &mut self.layout {
-            Layout::Directory(directory) => (location.clone(), directory.change(&files, self.request)?),
-            Layout::File(if_exists) => {
-                let path = PathBuf::from(location.path.file_name().unwrap_or_default());
-                let parent =
-                    Location { path: location.path.parent().unwrap_or(Path::new("")).to_owned(), ..location.clone() };
-                let add = files.iter().map(|file| Addition {
-                    staged: file.path.clone(),
-                    path: path.clone(),
-                    if_exists: *if_exists,
-                });
-                (parent, Change { add: add.collect(), remove: Vec::new(), summaries: Summaries::None })
+        let (add, remove) = match &mut self.layout {
+            Layout::Directory(directory) => directory.change(&files, self.request)?,
+            &mut Layout::File(if_exists) => {
+                let name = self.request.destination.path.file_name().unwrap_or_default();
+                let add = files.iter().map(|file| Addition { staged: file.path.clone(), path: name.into(), if_exists });
+                (add.collect(), Vec::new())
             }
         };
+        let (root, change) = (&self.root, Change { add, remove, summaries: self.summaries });
         let describe = |(file, added): (&StagedFile, &Addition)| {
             Ok(PublishedFile { path: root.path.join(&added.path), rows: file.rows, bytes: file.path.metadata()?.len() })
         };
@@ -158,13 +169,13 @@ impl<'a> Destination<'a> {
         let (done, total, progress) = (AtomicU64::new(0), Some(files.len() as u64), self.request.progress);
         let on_file = || progress(Progress { stage: Stage::Publishing, done: done.fetch_add(1, Relaxed) + 1, total });
         progress(Progress { stage: Stage::Publishing, done: 0, total });
-        commit::publish(&root, &change, self.staging, self.request.cancel, &on_file)?;
+        commit::publish(root, &change, self.staging, self.request.cancel, &on_file)?;
         Ok(published)
     }
 }
 
 impl Directory {
-    fn change(&mut self, files: &[StagedFile], request: &Request) -> Result<Change> {
+    fn change(&mut self, files: &[StagedFile], request: &Request) -> Result<(Vec<Addition>, Vec<Object>)> {
         let (root, overwrite) = (&request.destination.path, request.options.layout.overwrite);
         let (mut add, mut remove) = (Vec::new(), Vec::new());
         for series in files.chunk_by(|a, b| a.directory == b.directory) {
@@ -189,6 +200,6 @@ impl Directory {
             }
             remove.extend(old.iter().filter(|file| doomed.contains(file.path.as_path())).cloned());
         }
-        Ok(Change { add, remove, summaries: self.summaries })
+        Ok((add, remove))
     }
 }

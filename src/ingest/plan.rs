@@ -5,7 +5,6 @@ use std::collections::{HashMap, HashSet};
 use super::judge::{Conventions, Evidence, Notation, Survey, Verdict};
 use super::read::UNNAMED;
 use crate::report::{Error, Result};
-use crate::schema::parse::excerpt;
 use crate::schema::{Field, Origin, Shaping, Type, find_name, no_such_column, widen};
 
 /// What is known about the columns before any text is read.
@@ -20,6 +19,7 @@ pub struct Expectations {
     pub partition_by: Vec<String>,
     /// The partition keys that the destination's path already gives.
     pub fixed_keys: Vec<(String, Option<String>)>,
+    pub never_null: HashSet<String>,
 }
 
 impl Expectations {
@@ -70,6 +70,7 @@ pub struct Plan {
     pub columns: Vec<Planned>,
     /// Every column that the inputs are known to have.
     pub input_names: HashSet<String>,
+    pub never_null: HashSet<String>,
     pub conventions: Conventions,
     /// Whether any further input that fits the plan would have led to the same one.
     pub settled: bool,
@@ -82,6 +83,7 @@ impl Plan {
             columns: Vec::new(),
             input_names: survey.columns.keys().cloned().collect(),
             conventions: expected.conventions.clone(),
+            never_null: expected.never_null.clone(),
             settled: true,
             notes: Vec::new(),
         };
@@ -173,8 +175,8 @@ impl Plan {
             return;
         }
         self.settled &= verdict.settled;
-        if let (Some(example), Some(doubt)) = (&verdict.undecided, verdict.notation.doubt()) {
-            self.notes.push(format!("column {:?} stays text: {} {doubt}", column.name, excerpt(example)));
+        if let Some(reason) = &verdict.why_text {
+            self.notes.push(format!("column {:?} stays text: {reason}", column.name));
         }
         column.notation = if verdict.ty == Type::TEXT { Notation::Plain } else { verdict.notation };
         column.ty = verdict.ty;

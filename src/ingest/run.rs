@@ -9,7 +9,7 @@ use arrow::array::{Int64Array, RecordBatch};
 use super::commit::Staging;
 use super::convert::{Batch, Stop, convert};
 use super::destination::Destination;
-use super::encode::{Settings, Sink, StagedFile};
+use super::encode::{Settings, Sink, StagedFile, is_required};
 use super::judge::{Conventions, Survey};
 use super::limits::Shares;
 use super::plan::{Expectations, Feed, Plan, Role};
@@ -35,6 +35,12 @@ pub fn write(request: &Request) -> Result<Published> {
         typed_inputs: request.inputs.iter().flat_map(Input::fields).cloned().collect(),
         partition_by: destination.partition_by.clone(),
         fixed_keys: member.keys,
+        never_null: destination
+            .model
+            .iter()
+            .filter(|column| is_required(column))
+            .map(|column| column.name().to_owned())
+            .collect(),
     };
     let stream = request.options.layout.stream;
     let spool =
@@ -188,7 +194,7 @@ impl Run<'_> {
     fn settings(&self, stored: &[Field]) -> Result<Settings> {
         let options = self.request.options;
         let rows = options.layout.max_rows_per_file.or(options.layout.stream.then_some(ROWS_PER_STREAMED_FILE));
-        Settings::new(stored, &options.file, rows)
+        Settings::new(stored, &self.destination.model, &options.file, rows)
     }
 
     fn report(&self, stage: Stage, done: u64) {
@@ -250,7 +256,7 @@ impl Tally {
         if let Some(column) = self.row_number_column {
             columns[column] = Arc::new(Int64Array::from_iter_values(first..=self.rows_of_input));
         }
-        RecordBatch::try_new(settings.storage.arrow.clone(), columns).map_err(Error::invalid)
+        settings.storage.records(columns)
     }
 
     fn notes(mut self) -> Vec<String> {

@@ -79,6 +79,14 @@ pub fn convert(cells: &Cells, plan: &Plan) -> Result<Batch, Stop> {
                 None => misfit,
             })?;
             match &column.role {
+                Role::Stored
+                    if array.null_count() > 0
+                        && column.feed != Feed::RowNumber
+                        && plan.never_null.contains(&column.name) =>
+                {
+                    let row = (0..array.len()).take_while(|row| array.is_valid(*row)).count();
+                    return Err(Misfit { row, cause: "the table allows no null here".to_owned() });
+                }
                 Role::Stored => columns.push(array),
                 Role::Key(depth) => keys.push((*depth, column, respelled.unwrap_or_else(|| borrowed(&values)))),
                 Role::Fixed(value) => check_fixed(read, &column.ty, value.as_deref())?,

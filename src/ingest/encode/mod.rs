@@ -10,4 +10,4 @@ mod storage;
 
 pub use settings::Settings;
 pub use sink::{Sink, StagedFile};
-pub use storage::{Storage, decimal_width, stored_type, variant_fields};
+pub use storage::{Storage, decimal_width, is_required, stored_type, variant_fields};

@@ -6,6 +6,7 @@ use arrow::array::{Array, AsArray, RecordBatch};
 use parquet::basic::Compression;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{DEFAULT_MAX_ROW_GROUP_ROW_COUNT, DEFAULT_PAGE_SIZE, WriterProperties};
+use parquet::schema::types::TypePtr;
 
 use super::Storage;
 use crate::ingest::commit::{Staging, WRITE_ID_KEY};
@@ -40,7 +41,12 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn new(fields: &[Field], options: &FileOptions, rows_per_file: Option<usize>) -> Result<Self> {
+    pub fn new(
+        fields: &[Field],
+        model: &[TypePtr],
+        options: &FileOptions,
+        rows_per_file: Option<usize>,
+    ) -> Result<Self> {
         let names = fields.iter().map(|field| field.name.as_str());
         let columns = |lists: &[String], option: &str| -> Result<Vec<usize>> {
             let missing = |name| no_such_column(names.clone(), name).and(format_args!("{option} takes stored columns"));
@@ -59,7 +65,7 @@ impl Settings {
             }
         }
         Ok(Self {
-            storage: Storage::new(fields)?,
+            storage: Storage::new(fields, model)?,
             grouping: match (options.row_groups, columns(&options.row_group_by, "--row-group-by")?) {
                 (Some(1), _) => Grouping::MostRows(usize::MAX),
                 (Some(count), _) => Grouping::Count(count),

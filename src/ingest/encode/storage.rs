@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field as ArrowField, Fields, Schema, SchemaRef, TimeUnit as ArrowUnit};
+use arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch};
+use arrow::datatypes::{
+    DataType, Field as ArrowField, Fields, Int32Type, Int64Type, Schema, SchemaRef, TimeUnit as ArrowUnit,
+};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema, parquet_to_arrow_schema};
 use parquet::basic::{ConvertedType, LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::file::metadata::KeyValue;
@@ -22,9 +25,26 @@ pub struct Storage {
 }
 
 impl Storage {
-    pub fn new(fields: &[Field]) -> Result<Self> {
+    /// Where `model` has a column of the same name, says whether it may be null and how a decimal is stored.
+    pub fn new(fields: &[Field], model: &[TypePtr]) -> Result<Self> {
+        let model_of = |field: &Field| model.iter().find(|column| column.name() == field.name);
+        let fixed_width = |field: &Field| match (&field.ty, model_of(field)?.as_ref()) {
+            (&Type::Decimal { precision, .. }, &ParquetType::PrimitiveType { type_length, .. })
+                if type_length >= decimal_width(precision) as i32 =>
+            {
+                Some(DataType::FixedSizeBinary(type_length))
+            }
+            _ => None,
+        };
+        let nullable = |field: &Field| !model_of(field).is_some_and(is_required);
         let column = |field: &Field| {
-            parquet_type(&field.name, &field.ty, Repetition::OPTIONAL, 0).map_err(|error| error.in_column(&field.name))
+            let repetition = if nullable(field) { Repetition::OPTIONAL } else { Repetition::REQUIRED };
+            let column =
+                parquet_type(&field.name, &field.ty, repetition, 0).map_err(|error| error.in_column(&field.name))?;
+            fixed_width(field).map_or(Ok(column), |stored| leaf(&field.name, &field.ty, stored, repetition))
+        };
+        let stored = |field: &Field| {
+            ArrowField::new(&field.name, fixed_width(field).unwrap_or_else(|| stored_type(&field.ty)), nullable(field))
         };
         let root =
             ParquetType::group_type_builder("schema").with_fields(fields.iter().map(column).collect::<Result<_>>()?);
@@ -37,8 +57,43 @@ impl Storage {
             Fields::from_iter(plain.fields().iter().zip(fields).map(|(arrow, ours)| with_durations(arrow, &ours.ty)));
         let note = (noted != *plain.fields())
             .then(|| KeyValue::new(ARROW_SCHEMA_META_KEY.to_owned(), encode_arrow_schema(&Schema::new(noted))));
-        Ok(Self { parquet, arrow: Schema::new(stored_fields(fields)).into(), notes: note.into_iter().collect() })
+        Ok(Self {
+            parquet,
+            arrow: Schema::new(Fields::from_iter(fields.iter().map(stored))).into(),
+            notes: note.into_iter().collect(),
+        })
     }
+
+    /// Takes arrays of each column's [`stored_type`].
+    pub fn records(&self, columns: Vec<ArrayRef>) -> Result<RecordBatch> {
+        let fit = |(array, field): (ArrayRef, &Arc<ArrowField>)| match field.data_type() {
+            DataType::FixedSizeBinary(width) if array.data_type() != field.data_type() => {
+                widen_decimals(&array, *width as usize)
+            }
+            _ => array,
+        };
+        let columns = columns.into_iter().zip(self.arrow.fields()).map(fit).collect();
+        RecordBatch::try_new(self.arrow.clone(), columns).map_err(Error::invalid)
+    }
+}
+
+pub fn is_required(column: &TypePtr) -> bool {
+    column.get_basic_info().has_repetition() && column.get_basic_info().repetition() == Repetition::REQUIRED
+}
+
+/// To big-endian integers of `width` bytes, which hold every value.
+fn widen_decimals(array: &ArrayRef, width: usize) -> ArrayRef {
+    let mut stored = Vec::with_capacity(array.len() * width);
+    let mut push = |bytes: &[u8]| {
+        stored.extend(std::iter::repeat_n(if bytes[0] < 0x80 { 0 } else { 0xFF }, width.saturating_sub(bytes.len())));
+        stored.extend_from_slice(&bytes[bytes.len().saturating_sub(width)..]);
+    };
+    (0..array.len()).for_each(|row| match array.data_type() {
+        DataType::Int32 => push(&array.as_primitive::<Int32Type>().value(row).to_be_bytes()),
+        DataType::Int64 => push(&array.as_primitive::<Int64Type>().value(row).to_be_bytes()),
+        _ => push(array.as_fixed_size_binary().value(row)),
+    });
+    Arc::new(FixedSizeBinaryArray::new(width as i32, stored.into(), array.nulls().cloned()))
 }
 
 /// The bytes that hold so many digits and a sign.
@@ -136,13 +191,13 @@ fn parquet_type(name: &str, ty: &Type, repetition: Repetition, depth: usize) -> 
         }
         Type::Struct(fields) => fields.iter().map(|field| optional(&field.name, &field.ty)).collect::<Result<_>>()?,
         Type::Variant => vec![required("metadata", &Type::BINARY)?, required("value", &Type::BINARY)?],
-        _ => return leaf(name, ty, repetition),
+        _ => return leaf(name, ty, stored_type(ty), repetition),
     };
     group(name, repetition, annotation(ty), children)
 }
 
-fn leaf(name: &str, ty: &Type, repetition: Repetition) -> Result<TypePtr> {
-    let (physical, length) = match stored_type(ty) {
+fn leaf(name: &str, ty: &Type, stored: DataType, repetition: Repetition) -> Result<TypePtr> {
+    let (physical, length) = match stored {
         DataType::Boolean => (Physical::BOOLEAN, -1),
         DataType::Int32 => (Physical::INT32, -1),
         DataType::Int64 => (Physical::INT64, -1),

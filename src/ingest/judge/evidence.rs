@@ -33,13 +33,13 @@ pub struct Verdict {
     pub notation: Notation,
     /// False where further values could change the verdict although they fit its type.
     pub settled: bool,
-    /// A value that keeps the column text because it has two meanings.
-    pub undecided: Option<Vec<u8>>,
+    /// For a column that an option could give a type.
+    pub why_text: Option<String>,
 }
 
 impl Verdict {
     pub fn of(ty: Type) -> Self {
-        Self { ty, notation: Notation::Plain, settled: true, undecided: None }
+        Self { ty, notation: Notation::Plain, settled: true, why_text: None }
     }
 }
 

@@ -5,6 +5,7 @@ use super::lossless::{self, ALL, CANDIDATES, DECIMAL, DECIMAL_DIGITS, NUMERIC, S
 use super::{Conventions, Respelled, Verdict};
 use crate::ingest::read::Value;
 use crate::schema::Type;
+use crate::schema::parse::excerpt;
 
 const NOTATIONS: [Notation; 6] = [Plain, DecimalPoint, DecimalComma, DayFirst, MonthFirst, Formats];
 
@@ -23,6 +24,27 @@ pub struct Scalars {
     by_mark: Option<Vec<u8>>,
     by_order: Option<Vec<u8>>,
     semicolons: bool,
+    words: Words,
+    /// How many values have a type other than text.
+    typed: u64,
+}
+
+/// The values that have no type. A single one is likely to stand for null, or to label a total.
+#[derive(Clone, Debug, PartialEq)]
+enum Words {
+    None,
+    One(Vec<u8>),
+    Many,
+}
+
+impl Words {
+    fn add(&mut self, word: &[u8]) {
+        match self {
+            Self::None if !word.iter().any(u8::is_ascii_digit) => *self = Self::One(word.to_vec()),
+            Self::One(only) if only == word => {}
+            _ => *self = Self::Many,
+        }
+    }
 }
 
 impl Scalars {
@@ -36,14 +58,18 @@ impl Scalars {
             _ => 0,
         };
         let readings = NOTATIONS.map(|notation| Reading { types: types(notation), digits: (0, 0) });
-        Self { readings, by_mark: None, by_order: None, semicolons }
+        Self { readings, by_mark: None, by_order: None, semicolons, words: Words::None, typed: 0 }
     }
 
     pub fn observe(&mut self, value: Value, conventions: &Conventions, spelled: &mut Vec<u8>) {
-        if self.readings.iter().all(|reading| reading.types == 0) {
+        if self.words == Words::Many && self.readings.iter().all(|reading| reading.types == 0) {
             return;
         }
         let plain = Reading::of(value);
+        match plain.types {
+            0 => self.words.add(value.text),
+            _ => self.typed += 1,
+        }
         for (reading, notation) in self.readings.iter_mut().zip(NOTATIONS).filter(|(reading, _)| reading.types != 0) {
             reading.merge(match notation.respell(value, conventions, spelled) {
                 Respelled::Unchanged => plain,
@@ -68,6 +94,12 @@ impl Scalars {
         self.by_mark = self.by_mark.take().or(other.by_mark);
         self.by_order = self.by_order.take().or(other.by_order);
         self.semicolons |= other.semicolons;
+        self.typed += other.typed;
+        match other.words {
+            Words::None => {}
+            Words::One(word) => self.words.add(&word),
+            Words::Many => self.words = Words::Many,
+        }
     }
 
     fn ty(&self, notation: Notation) -> Option<Type> {
@@ -86,12 +118,15 @@ impl Scalars {
             ty: self.ty(notation).unwrap_or(Type::TEXT),
             notation,
             settled,
-            undecided: None,
+            why_text: None,
         };
-        let undecided = |notation, example: &Option<Vec<u8>>| Verdict {
+        let undecided = |notation: Notation, example: &Option<Vec<u8>>| Verdict {
             notation,
             settled: false,
-            undecided: example.clone(),
+            why_text: example
+                .as_deref()
+                .zip(notation.doubt())
+                .map(|(example, doubt)| format!("{} {doubt}", excerpt(example))),
             ..Verdict::of(Type::TEXT)
         };
         let mark_given = conventions.decimal_mark.is_some();
@@ -118,8 +153,14 @@ impl Scalars {
             }
             () if fits(DayFirst) => read_as(DayFirst, !fits(MonthFirst)),
             () if fits(MonthFirst) => read_as(MonthFirst, true),
-            () => Verdict::of(Type::TEXT),
+            () => Verdict { why_text: self.stray_word(), ..Verdict::of(Type::TEXT) },
         }
+    }
+
+    fn stray_word(&self) -> Option<String> {
+        let Words::One(word) = &self.words else { return None };
+        (self.typed > 1 && !word.is_empty())
+            .then(|| format!("it holds {}; if that means no value, see --null", excerpt(word)))
     }
 }
 

@@ -180,6 +180,11 @@ pub fn sniff(head: &[u8], line_end: u8, format: Format, options: &InputOptions, 
     {
         notes.push(format!("took {} for a column's name; if it is data, use --no-header", excerpt(sample.bare(datum))));
     }
+    if dialect.quoted_empty == Form::Blank && sample.rows.iter().flatten().any(|cell| cell.of(text) == b"\"\"") {
+        notes.push(
+            "every field is quoted, so \"\" stays the empty string in text columns; --null '' makes it null".into(),
+        );
+    }
     let end = last.end as usize + memchr::memchr(line_end, &text[last.end as usize..]).unwrap_or(0) + 1;
     Ok(Sniffed { dialect, offset: skipped + end, notes })
 }
@@ -222,7 +227,8 @@ fn choose_syntax<'a>(
 fn describe(sample: &Sample, header: usize, options: &InputOptions) -> Dialect {
     let rows = sample.rows.get(header..).unwrap_or_default();
     let mut written = rows.iter().filter(|row| row.len() > 1).flatten().map(|cell| cell.of(sample.text));
-    let quotes_all = written.all(|text| text.trim_ascii().starts_with(b"\""));
+    let quotes_all =
+        rows.first().is_some_and(|row| row.len() > 1) && written.all(|text| text.trim_ascii().starts_with(b"\""));
     let one_column = rows.first().is_some_and(|row| row.len() == 1);
     let is_escaped =
         |text: &[u8]| has_only_our_escapes(text) || options.null.iter().any(|null| null.as_bytes() == text);
@@ -230,9 +236,13 @@ fn describe(sample: &Sample, header: usize, options: &InputOptions) -> Dialect {
         syntax: sample.syntax,
         escaped: !sample.syntax.quoted && rows.iter().flatten().all(|cell| is_escaped(cell.of(sample.text))),
         nulls: options.null.clone(),
-        unquoted_empty: if sample.syntax.quoted || options.null.is_empty() { Form::Null } else { Form::Blank },
+        unquoted_empty: if sample.syntax.quoted || options.null.iter().all(String::is_empty) {
+            Form::Null
+        } else {
+            Form::Blank
+        },
         quoted_empty: match () {
-            () if one_column && options.null.is_empty() => Form::Null,
+            () if one_column && options.null.is_empty() || options.null.iter().any(String::is_empty) => Form::Null,
             () if quotes_all => Form::Blank,
             () => Form::Quoted,
         },
