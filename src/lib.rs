@@ -14,4 +14,26 @@ pub mod store;
 
 pub mod schema;
 
+pub mod decode;
+
+pub mod text;
+
+pub mod index;
+
+pub mod dataset;
+
+pub mod refresh;
+
+pub mod view;
+
 pub mod ingest;
+
+pub mod tree;
+
+pub mod fs;
+
+pub mod fuse;
+
+pub mod mount;
+
+pub mod cli;

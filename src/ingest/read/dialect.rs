@@ -116,7 +116,11 @@ impl<'a> Sample<'a> {
             {
                 let set_apart = above.last() != Some(&(position - 1));
                 let one_cell = above.iter().all(|title| self.filled(&self.rows[*title][1..]) == 0);
-                if set_apart || below.iter().any(|cell| self.is_datum(cell)) || one_cell && filled >= 3 {
+                // A lone word above `a|b|c` is as likely the header of one column of such lists.
+let first_row = &self.rows[first];
+let is_lone_word = first_row.len() == 1 && !self.bare(&first_row[0]).contains(&b' ');
+let is_caption = one_cell && filled >= 3 && (self.syntax.delimiter == b',' || !is_lone_word);
+if set_apart || is_caption || below.iter().any(|cell| self.is_datum(cell)) {
                     return Some(position);
                 }
             }
