@@ -10,6 +10,7 @@ mod mount;
 mod progress;
 mod source;
 mod status;
+mod write;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -47,6 +48,7 @@ enum Command {
     Cat(Box<cat::CatCommand>),
     Index(Box<index::IndexCommand>),
     Check(Box<check::CheckCommand>),
+    Write(Box<write::WriteCommand>),
     #[command(hide = true, subcommand)]
     Generate(generate::GenerateCommand),
     #[command(hide = true, name = crate::mount::REPLAY_COMMAND)]
@@ -70,6 +72,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Cat(command) => command.run()?,
         Command::Index(command) => command.run()?,
         Command::Check(command) => return Ok(command.run()),
+        Command::Write(command) => command.run()?,
         Command::Generate(command) => command.run()?,
         Command::ReplayEvents { mountpoint, device } => crate::mount::replay_from_stdin(&mountpoint, device)?,
     }

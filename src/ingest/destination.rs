@@ -1,17 +1,18 @@
 //! What a write may do at its destination, and the names that its files get there.
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parquet::schema::types::TypePtr;
 
 use super::commit::{self, Addition, Change, Repairs, Staging, Summaries, Template};
 use super::encode::StagedFile;
-use super::existing::{self, Table};
+use super::existing::{self, Existing};
 use super::{Progress, PublishedFile, Request, Stage};
+use crate::dataset::{Key, OnError};
 use crate::report::{Context, Error, Kind, Result};
-use crate::schema::split_names;
+use crate::schema::{Field, split_names};
 use crate::store::{Entry, IfExists, Location, Object};
 
 pub struct Destination<'a> {
@@ -23,8 +24,8 @@ pub struct Destination<'a> {
     summaries: Summaries,
     /// Top-level columns whose storage new files must copy.
     pub model: Vec<TypePtr>,
-    /// The table that the rows join.
-    pub table: Option<Table>,
+    /// The stored columns of the table that the rows join.
+    pub table: Option<Vec<Field>>,
     pub partition_by: Vec<String>,
     pub notes: Vec<String>,
 }
@@ -36,8 +37,8 @@ enum Layout {
 
 struct Directory {
     template: Template,
-    /// The data files that were there first, by their directory below the destination.
-    old: HashMap<PathBuf, Vec<Object>>,
+    /// The data files that were there first, by their partition.
+    old: HashMap<Vec<Key>, Vec<Object>>,
     next_numbers: HashMap<String, u64>,
 }
 
@@ -56,7 +57,7 @@ impl<'a> Destination<'a> {
             partition_by,
             notes: Vec::new(),
         };
-        existing::refuse_managed_table(location, request.cancel)?;
+
         let found = location.store.stat(&location.path)?;
         let named_as_file =
             location.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("parquet"));
@@ -70,7 +71,7 @@ impl<'a> Destination<'a> {
         }
         .in_file(location.describe())?;
         if !options.overwrite || opened.table.is_some() {
-            opened.model = opened.summaries.stored_columns(&opened.root, request.cancel)?;
+            opened.model = opened.summaries.stored_columns(&opened.root)?;
         }
         Ok(opened)
     }
@@ -91,6 +92,7 @@ impl<'a> Destination<'a> {
             )));
         }
         self.root.path.pop();
+        existing::refuse_managed_table(&self.root)?;
         self.summaries = Summaries::at(&self.root, false)?;
         if self.summaries != Summaries::None {
             self.notes = commit::repair(&self.root, self.staging, self.request.cancel)?.notes;
@@ -112,19 +114,25 @@ impl<'a> Destination<'a> {
         if !template.is_numbered() && !template.is_unique() && (options.max_rows_per_file.is_some() || options.stream) {
             return Err(Error::invalid("--base-name needs {i} or {uuid} to tell several files apart"));
         }
+        existing::refuse_managed_table(root)?;
         let Repairs { notes, in_flight } = commit::repair(root, self.staging, cancel)?;
         self.notes = notes;
-        let files = existing::data_files(root, cancel)?;
-        if !files.is_empty() && !adding {
+        // A damaged file must not keep itself from being replaced.
+        let on_error = if options.overwrite { OnError::Skip } else { OnError::Fail };
+        let mut existing = Existing::list(root, on_error, self.request.budget, cancel)?;
+        if !existing.files.is_empty() && !adding {
             return Err(Error::new(Kind::Exists, "already holds data; give --append or --overwrite"));
         }
-        if !files.is_empty() {
-            self.join(&files)?;
+        if !existing.files.is_empty() {
+            self.join(&existing)?;
         }
-        let mut old: HashMap<PathBuf, Vec<Object>> = HashMap::new();
-        for file in files.into_iter().filter(|file| !in_flight.contains(&file.path)) {
-            let directory = file.path.strip_prefix(&root.path).ok().and_then(Path::parent).unwrap_or(Path::new(""));
-            old.entry(existing::partition_of(directory)).or_default().push(file);
+        let mut old: HashMap<Vec<Key>, Vec<Object>> = HashMap::new();
+        for file in existing.files.drain(..).filter(|file| !in_flight.contains(&file.object.path)) {
+            // A directory that is no partition holds another table.
+            let depth = file.object.path.strip_prefix(&root.path).map_or(0, |path| path.iter().count());
+            if depth == file.keys.len() + 1 {
+                old.entry(file.keys.to_vec()).or_default().push(file.object.clone());
+            }
         }
         self.summaries = Summaries::at(root, options.metadata_files)?;
         self.layout = Layout::Directory(Directory { template, old, next_numbers: HashMap::new() });
@@ -132,9 +140,8 @@ impl<'a> Destination<'a> {
     }
 
     /// Rows take the table's keys, and its schema too wherever some of its files may stay.
-    fn join(&mut self, files: &[Object]) -> Result<()> {
-        let root = self.request.destination;
-        let keys = existing::partition_keys(root, files)?;
+    fn join(&mut self, existing: &Existing) -> Result<()> {
+        let keys = existing.partition_keys()?;
         let same_keys = keys.len() == self.partition_by.len()
             && keys.iter().zip(&self.partition_by).all(|(theirs, ours)| theirs.to_lowercase() == ours.to_lowercase());
         if !self.partition_by.is_empty() && !same_keys {
@@ -146,7 +153,7 @@ impl<'a> Destination<'a> {
             return Err(Error::invalid(format_args!("the table {theirs}, which --partition-by cannot change")));
         }
         if self.request.options.layout.append || !keys.is_empty() && self.request.options.shaping.schema.is_none() {
-            self.table = existing::table(root, files, self.request.budget, self.request.cancel)?;
+            self.table = existing.stored_fields(self.request.cancel)?;
         }
         self.partition_by = keys;
         Ok(())
@@ -180,7 +187,7 @@ impl Directory {
         let (mut add, mut remove) = (Vec::new(), Vec::new());
         for series in files.chunk_by(|a, b| a.directory == b.directory) {
             let directory = &series[0].directory;
-            let old = self.old.get(&existing::partition_of(Path::new(directory))).map_or(&[][..], Vec::as_slice);
+            let old = self.old.get(&existing::partition_of(directory)).map_or(&[][..], Vec::as_slice);
             let next = self.next_numbers.entry(directory.clone()).or_insert_with(|| {
                 let numbers =
                     old.iter().filter_map(|file| self.template.number_in(file.path.file_name()?.to_str()?, directory));

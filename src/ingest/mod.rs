@@ -19,7 +19,7 @@ use std::path::PathBuf;
 
 pub use commit::MANIFEST_PREFIX;
 pub use options::{FileOptions, InputOptions, LayoutOptions, WriteOptions};
-pub use read::{Format, Input, Origin};
+pub use read::{Input, Origin, format_of_name};
 pub use run::write;
 
 use crate::cache::Budget;

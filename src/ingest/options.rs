@@ -3,9 +3,9 @@
 use encoding_rs::Encoding;
 use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
 
-use super::Format;
 use crate::report::{Error, Result};
 use crate::schema::ShapingOptions;
+use crate::text::{Format, parse_delimiter, parse_strftime};
 use crate::units::parse_size;
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -27,7 +27,7 @@ pub struct InputOptions {
     #[arg(long)]
     pub format: Option<Format>,
     /// What separates CSV fields [default: comma, semicolon, tab or |, whichever fits]
-    #[arg(long, value_name = "CHAR", value_parser = delimiter)]
+    #[arg(long, value_name = "CHAR", value_parser = parse_delimiter)]
     pub delimiter: Option<u8>,
     /// The encoding of text that has no byte order mark, such as windows-1252 [default: utf-8]
     #[arg(long, value_name = "NAME", value_parser = encoding)]
@@ -48,10 +48,10 @@ pub struct InputOptions {
     #[arg(long, value_name = "CHAR", value_parser = decimal_separator)]
     pub decimal_separator: Option<u8>,
     /// How dates are written, such as %d/%m/%Y
-    #[arg(long, value_name = "FORMAT", value_parser = time_format)]
+    #[arg(long, value_name = "FORMAT", value_parser = parse_strftime)]
     pub date_format: Option<String>,
     /// How timestamps are written, such as '%d/%m/%Y %H:%M'
-    #[arg(long, value_name = "FORMAT", value_parser = time_format)]
+    #[arg(long, value_name = "FORMAT", value_parser = parse_strftime)]
     pub timestamp_format: Option<String>,
 }
 
@@ -144,14 +144,6 @@ fn codec(name: &str) -> Result<Compression, &'static str> {
     }
 }
 
-fn delimiter(text: &str) -> Result<u8, &'static str> {
-    match text.as_bytes() {
-        b"\\t" | b"tab" => Ok(b'\t'),
-        &[byte] if !matches!(byte, b'"' | b'\n' | b'\r' | 0) => Ok(byte),
-        _ => Err("use one ASCII character other than a quote or a line end"),
-    }
-}
-
 fn decimal_separator(text: &str) -> Result<u8, &'static str> {
     match text.as_bytes() {
         &[mark @ (b'.' | b',')] => Ok(mark),
@@ -161,11 +153,6 @@ fn decimal_separator(text: &str) -> Result<u8, &'static str> {
 
 fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
     Encoding::for_label_no_replacement(label.as_bytes()).ok_or("use a name such as windows-1252, utf-16le or shift_jis")
-}
-
-fn time_format(format: &str) -> Result<String, &'static str> {
-    let parsed = chrono::format::StrftimeItems::new(format).parse();
-    parsed.map(|_| format.to_owned()).map_err(|_| "not a strftime format")
 }
 
 fn count(text: &str) -> Result<usize, &'static str> {

@@ -1,8 +1,10 @@
 //! The course of a write. Types are guessed from the first blocks and verified while the rest is
 //! converted; only if that fails is the whole input judged first.
 
-use std::io::{self, Read};
+use std::io::{self, BufReader};
 use std::sync::Arc;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::thread;
 
 use arrow::array::{Int64Array, RecordBatch};
 
@@ -15,8 +17,9 @@ use super::limits::Shares;
 use super::plan::{Expectations, Feed, Plan, Role};
 use super::read::{Input, Origin, Reader};
 use super::{Progress, Published, Request, Stage};
-use crate::report::{Context, Error, Result};
+use crate::report::{Context, Error, Kind, Result};
 use crate::schema::{Field, Shaping};
+use crate::work::CANCEL_CHECK;
 
 const BLOCKS_SAMPLED: usize = 2;
 const ROWS_PER_STREAMED_FILE: usize = 100_000;
@@ -31,7 +34,7 @@ pub fn write(request: &Request) -> Result<Published> {
     let expected = Expectations {
         shaping,
         conventions: Conventions::new(&request.options.text),
-        table: member.fields.or_else(|| destination.table.as_ref().map(|table| table.fields.clone())),
+        table: member.fields.or_else(|| destination.table.clone()),
         typed_inputs: request.inputs.iter().flat_map(Input::fields).cloned().collect(),
         partition_by: destination.partition_by.clone(),
         fixed_keys: member.keys,
@@ -69,15 +72,23 @@ fn spool(input: &Input, request: &Request, staging: &Staging) -> Result<Input> {
     if input.can_be_read_again()? {
         return Ok(input.clone());
     }
-    let (mut source, mut file) =
-        (io::BufReader::with_capacity(1 << 16, input.open_bytes()?), tempfile::tempfile_in(staging.directory())?);
-    let mut done = 0;
-    while let copied @ 1.. = io::copy(&mut source.by_ref().take(1 << 20), &mut file)? {
-        request.cancel.check()?;
-        done += copied;
-        (request.progress)(Progress { stage: Stage::Receiving, done, total: None });
+    let file = Arc::new(tempfile::tempfile_in(staging.directory())?);
+    let (source, mut copy, (finish, finished)) = (input.clone(), file.clone(), channel());
+    // On its own thread, so that a silent pipe cannot hold up cancelling.
+    thread::spawn(move || {
+        let copied = source
+            .open_bytes()
+            .and_then(|bytes| Ok(io::copy(&mut BufReader::with_capacity(1 << 20, bytes), &mut copy)?));
+        finish.send(copied)
+    });
+    loop {
+        match finished.recv_timeout(CANCEL_CHECK) {
+            Ok(copied) => return copied.map(|_| Input { origin: Origin::File(file), ..input.clone() }),
+            Err(RecvTimeoutError::Timeout) => request.cancel.check()?,
+            Err(RecvTimeoutError::Disconnected) => return Err(Error::new(Kind::Unavailable, "reading stopped early")),
+        }
+        (request.progress)(Progress { stage: Stage::Receiving, done: file.metadata()?.len(), total: None });
     }
-    Ok(Input { origin: Origin::File(file.into()), ..input.clone() })
 }
 
 struct Run<'a> {

@@ -78,7 +78,7 @@ pub enum Zone {
     Fixed(chrono::FixedOffset),
 }
 
-fn parse_delimiter(text: &str) -> Result<u8, &'static str> {
+pub fn parse_delimiter(text: &str) -> Result<u8, &'static str> {
     match text.as_bytes() {
         b"tab" | b"\\t" => Ok(b'\t'),
         [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
@@ -86,7 +86,7 @@ fn parse_delimiter(text: &str) -> Result<u8, &'static str> {
     }
 }
 
-fn parse_strftime(format: &str) -> Result<String, &'static str> {
+pub fn parse_strftime(format: &str) -> Result<String, &'static str> {
     let valid = format.contains('%') && StrftimeItems::new(format).parse().is_ok();
     valid.then(|| format.to_owned()).ok_or("expected a strftime format, such as %Y-%m-%d")
 }

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use super::Staging;
 use super::liveness::is_abandoned;
 use super::manifest::{MANIFEST_PREFIX, Manifest};
-use super::summary::{Summaries, footer_bytes};
+use super::summary::Summaries;
+use crate::decode::read_metadata;
 use crate::report::{Kind, Result};
 use crate::store::{Entry, Location, Object};
 use crate::work::{self, Cancel};
@@ -86,9 +87,16 @@ pub(super) fn settle(root: &Location, manifest: &Manifest, staging: &Staging) ->
 
 fn is_written_by(root: &Location, path: &Path, id: &str) -> Result<bool> {
     let Some(Entry::File(object)) = root.store.stat(&root.path.join(path))? else { return Ok(false) };
-    match footer_bytes(&*root.store, &object) {
-        Ok(footer) => Ok(memchr::memmem::find(&footer, id.as_bytes()).is_some()),
-        Err(error) if matches!(error.kind(), Kind::Corrupt | Kind::Stale | Kind::NotFound) => Ok(false),
+    match read_metadata(&*root.store, &object, None) {
+        Ok(footer) => Ok(footer
+            .file_metadata()
+            .key_value_metadata()
+            .into_iter()
+            .flatten()
+            .any(|note| note.key == WRITE_ID_KEY && note.value.as_deref() == Some(id))),
+        Err(error) if matches!(error.kind(), Kind::Corrupt | Kind::Unsupported | Kind::Stale | Kind::NotFound) => {
+            Ok(false)
+        }
         Err(error) => Err(error),
     }
 }

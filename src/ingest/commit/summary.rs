@@ -1,17 +1,15 @@
 //! `_metadata` and `_common_metadata`, rebuilt from the data files so that they cannot drift.
 
-use bytes::Bytes;
 use parquet::basic::LogicalType;
-use parquet::file::metadata::{
-    FileMetaData, FooterTail, ParquetMetaData, ParquetMetaDataReader, ParquetMetaDataWriter, RowGroupMetaData,
-};
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData};
 use parquet::schema::types::{SchemaDescPtr, TypePtr};
 
 use super::{Staging, WRITE_ID_KEY};
+use crate::decode::read_metadata;
 use crate::ingest::existing::data_files;
-use crate::report::{Context, Error, Kind, Result, catch_panic};
-use crate::store::{IfExists, Location, Object, Store};
-use crate::work::{self, Cancel};
+use crate::report::{Error, Kind, Result};
+use crate::store::{IfExists, Location, Object};
+use crate::work;
 
 const ALL_FOOTERS: &str = "_metadata";
 const SCHEMA_ONLY: &str = "_common_metadata";
@@ -57,12 +55,12 @@ impl Summaries {
     }
 
     /// How the files that a summary lists store their columns. It has one schema, so new files must do the same.
-    pub fn stored_columns(self, directory: &Location, cancel: &Cancel) -> Result<Vec<TypePtr>> {
+    pub fn stored_columns(self, directory: &Location) -> Result<Vec<TypePtr>> {
         let Some((root, _)) = self.covering(directory)?.pop() else { return Ok(Vec::new()) };
-        let Some(file) = data_files(&root, cancel)?.into_iter().find(|file| file.size > 0) else {
+        let Some(file) = data_files(&root)?.into_iter().find(|file| file.size > 0) else {
             return Ok(Vec::new());
         };
-        Ok(footer(&*root.store, &file)?.file_metadata().schema().get_fields().to_vec())
+        Ok(read_metadata(&*root.store, &file, None)?.file_metadata().schema().get_fields().to_vec())
     }
 
     pub fn refresh(self, directory: &Location, staging: &Staging) -> Result<()> {
@@ -73,13 +71,13 @@ impl Summaries {
 /// Replacing a file is not conditional, so this repeats until no rival has changed the data meanwhile.
 fn rebuild(root: &Location, names: &[&str], staging: &Staging) -> Result<()> {
     let versions = |files: &[Object]| Vec::from_iter(files.iter().map(|file| file.version));
-    let mut files = data_files(root, &Cancel::default())?;
+    let mut files = data_files(root)?;
     for _ in 0..MAX_ATTEMPTS {
         match write(root, &files, names, staging) {
             Err(error) if matches!(error.kind(), Kind::Stale | Kind::NotFound) => {}
             written => written?,
         }
-        let summarised = std::mem::replace(&mut files, data_files(root, &Cancel::default())?);
+        let summarised = std::mem::replace(&mut files, data_files(root)?);
         if versions(&summarised) == versions(&files) {
             return Ok(());
         }
@@ -90,7 +88,7 @@ fn rebuild(root: &Location, names: &[&str], staging: &Staging) -> Result<()> {
 fn write(root: &Location, files: &[Object], names: &[&str], staging: &Staging) -> Result<()> {
     let store = &*root.store;
     let files: Vec<&Object> = files.iter().filter(|file| file.size > 0).collect();
-    let footers = work::try_map(&files, store.concurrency(), |file| footer(store, file))?;
+    let footers = work::try_map(&files, store.concurrency(), |file| read_metadata(store, file, None))?;
     let Some(first) = footers.first().map(ParquetMetaData::file_metadata) else {
         return names.iter().try_for_each(|name| store.remove(&root.path.join(name)));
     };
@@ -144,20 +142,4 @@ fn serialise(model: &FileMetaData, groups: Vec<RowGroupMetaData>) -> Result<Vec<
     let mut bytes = b"PAR1".to_vec();
     ParquetMetaDataWriter::new(&mut bytes, &ParquetMetaData::new(file, groups)).finish()?;
     Ok(bytes)
-}
-
-fn footer(store: &dyn Store, file: &Object) -> Result<ParquetMetaData> {
-    let bytes = footer_bytes(store, file)?;
-    catch_panic(|| Ok(ParquetMetaDataReader::decode_metadata(&bytes)?)).in_file(store.describe(&file.path))
-}
-
-pub(super) fn footer_bytes(store: &dyn Store, object: &Object) -> Result<Bytes> {
-    let read = || {
-        let too_short = || Error::corrupt("too short for a Parquet file");
-        let mut reader = store.open(object)?;
-        let end = object.size.checked_sub(8).ok_or_else(too_short)?;
-        let length = FooterTail::try_from(&reader.read(end..object.size, object.size)?[..])?.metadata_length();
-        reader.read(end.checked_sub(length as u64).ok_or_else(too_short)?..end, end)
-    };
-    read().in_file(store.describe(&object.path))
 }

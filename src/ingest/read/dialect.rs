@@ -43,7 +43,7 @@ impl Dialect {
         Self {
             syntax: Syntax { delimiter: b',', line_end: b'\n', quoted: true, padded: false },
             escaped: false,
-            nulls: vec!["\\N".to_owned()],
+            nulls: vec![super::stored::NULL.to_owned()],
             unquoted_empty: Form::Null,
             quoted_empty: Form::Quoted,
             skip_empty_rows: false,
@@ -117,10 +117,10 @@ impl<'a> Sample<'a> {
                 let set_apart = above.last() != Some(&(position - 1));
                 let one_cell = above.iter().all(|title| self.filled(&self.rows[*title][1..]) == 0);
                 // A lone word above `a|b|c` is as likely the header of one column of such lists.
-let first_row = &self.rows[first];
-let is_lone_word = first_row.len() == 1 && !self.bare(&first_row[0]).contains(&b' ');
-let is_caption = one_cell && filled >= 3 && (self.syntax.delimiter == b',' || !is_lone_word);
-if set_apart || is_caption || below.iter().any(|cell| self.is_datum(cell)) {
+                let first_row = &self.rows[first];
+                let is_lone_word = first_row.len() == 1 && !self.bare(&first_row[0]).contains(&b' ');
+                let is_caption = one_cell && filled >= 3 && (self.syntax.delimiter == b',' || !is_lone_word);
+                if set_apart || is_caption || below.iter().any(|cell| self.is_datum(cell)) {
                     return Some(position);
                 }
             }

@@ -12,26 +12,20 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::report::{Context, Error, Result};
 use crate::schema::Field;
+use crate::text::Format;
 
 pub type Text = Box<dyn Read + Send>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    Csv,
-    Tsv,
-    Jsonl,
-}
+pub type Opener = Arc<dyn Fn() -> Result<Text> + Send + Sync>;
 
-impl Format {
-    /// By extension, past a `.gz` or `.zst`.
-    pub fn of_name(name: &str) -> Option<Self> {
-        let name = name.to_ascii_lowercase();
-        match name.trim_end_matches(".gz").trim_end_matches(".zst").rsplit_once('.')?.1 {
-            "csv" => Some(Self::Csv),
-            "tsv" | "tab" => Some(Self::Tsv),
-            "jsonl" | "ndjson" | "json" => Some(Self::Jsonl),
-            _ => None,
-        }
+/// By extension, past a `.gz` or `.zst`.
+pub fn format_of_name(name: &str) -> Option<Format> {
+    let name = name.to_ascii_lowercase();
+    match name.trim_end_matches(".gz").trim_end_matches(".zst").rsplit_once('.')?.1 {
+        "csv" => Some(Format::Csv),
+        "tsv" | "tab" => Some(Format::Tsv),
+        "jsonl" | "ndjson" | "json" => Some(Format::Jsonl),
+        _ => None,
     }
 }
 
@@ -49,10 +43,15 @@ pub enum Origin {
     /// A regular file, which needs no name. It is read from its start.
     File(Arc<File>),
     Stdin,
+    /// A text file in a store.
+    Object {
+        size: u64,
+        open: Opener,
+    },
     /// A table of known types, as our own CSV with no header and `\N` for null.
     Table {
         fields: Vec<Field>,
-        open: Arc<dyn Fn() -> Result<Text> + Send + Sync>,
+        open: Opener,
     },
 }
 
@@ -63,7 +62,7 @@ impl Input {
             Some("-") => ("standard input".to_owned(), Origin::Stdin),
             _ => (path.display().to_string(), Origin::Path(path.to_owned())),
         };
-        Self { format: format.or(Format::of_name(&name)).unwrap_or(Format::Csv), name, origin }
+        Self { format: format.or(format_of_name(&name)).unwrap_or(Format::Csv), name, origin }
     }
 
     /// `None` for what has no size until it has been read.
@@ -71,6 +70,7 @@ impl Input {
         let metadata = match &self.origin {
             Origin::Path(path) => path.metadata().in_file(&self.name)?,
             Origin::File(file) => file.metadata().in_file(&self.name)?,
+            Origin::Object { size, .. } => return Ok(Some(*size)),
             Origin::Stdin | Origin::Table { .. } => return Ok(None),
         };
         if metadata.is_dir() {
@@ -93,7 +93,7 @@ impl Input {
             Origin::Path(path) => Box::new(File::open(path)?),
             Origin::File(file) => Box::new(FromStart { file: file.clone(), offset: 0 }),
             Origin::Stdin => Box::new(io::stdin()),
-            Origin::Table { open, .. } => open()?,
+            Origin::Object { open, .. } | Origin::Table { open, .. } => open()?,
         })
     }
 

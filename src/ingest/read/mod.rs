@@ -8,8 +8,11 @@ mod input;
 pub mod json;
 mod pipeline;
 mod quotes;
+mod stored;
 
 pub use cells::{Cells, Form, Source, Value};
 pub use dialect::UNNAMED;
-pub use input::{Format, Input, Origin};
+pub use input::{Input, Origin, format_of_name};
 pub use pipeline::Reader;
+
+use crate::text::Format;
