@@ -12,6 +12,7 @@ use super::logging::{self, Destination};
 use super::progress;
 use super::source::{ReadOptions, Source};
 use crate::dataset::{DataFile, Description, Directory, Folder, Freshness, Member, OnError, Snapshot, rows_by_file};
+use crate::ingest::is_manifest;
 use crate::report::{Error, Failure, Kind, Result};
 use crate::store::Object;
 use crate::text::Format;
@@ -19,7 +20,6 @@ use crate::view::{Purpose, View};
 use crate::work::{self, Cancel};
 
 const EXIT_STATUS: &str = "Exit status: 0 if there is no problem, 1 if there is, 2 if the source could not be checked.";
-const INTERRUPTED_WRITE_PREFIX: &str = "_parquetfs_write_";
 
 /// Read everything, and report each problem with its file
 #[derive(clap::Args)]
@@ -110,7 +110,9 @@ impl CheckCommand {
         let source = read.open(&self.source, read.resources.surroundings(false, Vec::new())?)?;
         let (catalog, cancel) = (&source.engine.catalog, Cancel::default());
         let walk = source.root.walk(Freshness::Any, &cancel)?;
-        source.require_files()?;
+        if !walk.folders.iter().any(|(_, directory)| directory.hidden.iter().any(is_manifest)) {
+            source.require_files()?;
+        }
         let mut outcome = Outcome { files: walk.files.len(), ..Outcome::default() };
 
         let opened = work::try_map(&walk.files, catalog.store().concurrency(), |file| {
@@ -209,10 +211,7 @@ fn report_strays(source: &Source, directory: &Directory, outcome: &mut Outcome) 
             problem(object, "it has no footer yet: it is still being written, or was cut short"),
         );
     }
-    let is_manifest = |object: &&Object| {
-        object.path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(INTERRUPTED_WRITE_PREFIX))
-    };
-    for object in directory.hidden.iter().filter(is_manifest) {
+    for object in directory.hidden.iter().filter(|object| is_manifest(object)) {
         outcome.add(
             Trouble::InterruptedWrite,
             problem(object, "a write here was interrupted or is under way; running it again repairs the dataset"),

@@ -14,7 +14,7 @@ use super::source::Resources;
 use crate::cache::Budget;
 use crate::dataset::parquet_stem;
 use crate::ingest::{self, Input, Progress, Request, Stage, WriteOptions, format_of_name};
-use crate::report::Result;
+use crate::report::{Error, Result};
 use crate::store::{Location, RemoteOptions, Surroundings, url_scheme};
 use crate::work::{self, Cancel};
 
@@ -27,14 +27,13 @@ Examples:
 
 /// Turn CSV, TSV, JSON Lines or Parquet into Parquet
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, override_usage = "parquetfs write [OPTIONS] <INPUT>... <DEST>")]
 pub struct WriteCommand {
-    /// Text files, Parquet files or directories, URLs of these, or - for standard input
-    #[arg(value_name = "INPUT", required = true)]
-    inputs: Vec<PathBuf>,
-    /// One file if it ends in .parquet, else a directory. May be a URL
-    #[arg(value_name = "DEST")]
-    destination: PathBuf,
+    /// Each INPUT is a text file, a Parquet file or directory, or - for standard input. DEST is one file if it
+    /// ends in .parquet, else a directory. Any of them may be a URL
+    // One list, since clap lets no option stand between a list and a last argument.
+    #[arg(value_name = "INPUT... DEST", required = true)]
+    paths: Vec<PathBuf>,
     /// Report only errors
     #[arg(long, short)]
     quiet: bool,
@@ -49,16 +48,21 @@ pub struct WriteCommand {
 impl WriteCommand {
     pub fn run(self) -> Result<()> {
         logging::start(Destination::Terminal)?;
+        let Some((destination, inputs @ [_, ..])) = self.paths.split_last() else {
+            return Err(Error::invalid("write needs an INPUT and a DEST"));
+        };
+        if destination.as_os_str() == "-" {
+            return Err(Error::invalid("DEST cannot be standard output"));
+        }
         let cancel = cancel_on_signal()?;
         let surroundings = self.resources.surroundings(false, Vec::new())?;
         // Inputs that need caches share half of the memory.
-        let with_caches = self.inputs.iter().filter(|input| is_url(input) || self.is_table(input)).count();
+        let with_caches = inputs.iter().filter(|input| is_url(input) || self.is_table(input)).count();
         let budget = Budget { total: surroundings.budget.total / if with_caches > 0 { 2 } else { 1 } };
         let for_reading =
             Surroundings { budget: Budget { total: budget.total / with_caches.max(1) }, ..surroundings.clone() };
-        let destination = Location::open(&self.destination, &self.remote, &surroundings)?;
-        let inputs =
-            self.inputs.iter().map(|input| self.open(input, &for_reading, &cancel)).collect::<Result<Vec<_>>>()?;
+        let destination = Location::open(destination, &self.remote, &surroundings)?;
+        let inputs = inputs.iter().map(|input| self.open(input, &for_reading, &cancel)).collect::<Result<Vec<_>>>()?;
 
         let shown = Mutex::new(None);
         let outcome = ingest::write(&Request {

@@ -27,6 +27,7 @@ pub struct Destination<'a> {
     /// The stored columns of the table that the rows join.
     pub table: Option<Vec<Field>>,
     pub partition_by: Vec<String>,
+    pub holds_data: bool,
     pub notes: Vec<String>,
 }
 
@@ -54,6 +55,7 @@ impl<'a> Destination<'a> {
             summaries: Summaries::None,
             model: Vec::new(),
             table: None,
+            holds_data: false,
             partition_by,
             notes: Vec::new(),
         };
@@ -155,7 +157,7 @@ impl<'a> Destination<'a> {
         if self.request.options.layout.append || !keys.is_empty() && self.request.options.shaping.schema.is_none() {
             self.table = existing.stored_fields(self.request.cancel)?;
         }
-        self.partition_by = keys;
+        (self.partition_by, self.holds_data) = (keys, true);
         Ok(())
     }
 

@@ -17,7 +17,7 @@ mod run;
 
 use std::path::PathBuf;
 
-pub use commit::MANIFEST_PREFIX;
+pub use commit::{MANIFEST_PREFIX, is_manifest};
 pub use options::{FileOptions, InputOptions, LayoutOptions, WriteOptions};
 pub use read::{Input, Origin, format_of_name};
 pub use run::write;

@@ -17,6 +17,8 @@ pub struct Expectations {
     /// The columns of inputs that have types of their own.
     pub typed_inputs: Vec<Field>,
     pub partition_by: Vec<String>,
+    /// Directories already spell the keys, so their letter case wins over the input's.
+    pub keys_exist: bool,
     /// The partition keys that the destination's path already gives.
     pub fixed_keys: Vec<(String, Option<String>)>,
     pub never_null: HashSet<String>,
@@ -219,6 +221,9 @@ fn assign_roles(columns: &mut [Planned], survey: &Survey, expected: &Expectation
             return Err(Error::invalid("cannot be a partition key here").in_column(name));
         }
         column.role = Role::Key(depth);
+        if expected.keys_exist {
+            column.name.clone_from(name);
+        }
     }
     for column in columns.iter_mut().rev().filter(|column| column.role == Role::Stored) {
         match &column.feed {

@@ -37,6 +37,7 @@ pub fn write(request: &Request) -> Result<Published> {
         table: member.fields.or_else(|| destination.table.clone()),
         typed_inputs: request.inputs.iter().flat_map(Input::fields).cloned().collect(),
         partition_by: destination.partition_by.clone(),
+        keys_exist: destination.holds_data,
         fixed_keys: member.keys,
         never_null: destination
             .model

@@ -12,6 +12,10 @@ use crate::store::{Object, Store};
 pub const MANIFEST_PREFIX: &str = "_parquetfs_write_";
 const MAX_BYTES: u64 = 1 << 30;
 
+pub fn is_manifest(object: &Object) -> bool {
+    object.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(MANIFEST_PREFIX.as_bytes()))
+}
+
 /// Paths are relative to the manifest's directory. Files are added, then replaced, then removed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {

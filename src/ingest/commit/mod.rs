@@ -8,7 +8,7 @@ mod repair;
 mod staging;
 mod summary;
 
-pub use manifest::MANIFEST_PREFIX;
+pub use manifest::{MANIFEST_PREFIX, is_manifest};
 pub use naming::{Template, push_partition};
 pub use publish::{Addition, Change, publish};
 pub use repair::{Repairs, WRITE_ID_KEY, repair};

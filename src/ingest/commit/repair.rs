@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Staging;
 use super::liveness::is_abandoned;
-use super::manifest::{MANIFEST_PREFIX, Manifest};
+use super::manifest::{Manifest, is_manifest};
 use super::summary::Summaries;
 use crate::decode::read_metadata;
 use crate::report::{Kind, Result};
@@ -28,10 +28,7 @@ pub fn repair(root: &Location, staging: &Staging, cancel: &Cancel) -> Result<Rep
         Err(error) if error.kind() == Kind::NotFound => return Ok(repairs),
         listing => listing?.files,
     };
-    let is_manifest = |object: &&Object| {
-        object.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(MANIFEST_PREFIX.as_bytes()))
-    };
-    for object in files.iter().filter(is_manifest) {
+    for object in files.iter().filter(|object| is_manifest(object)) {
         let Some((object, manifest)) = read_latest(root, object.clone())? else { continue };
         if is_abandoned(&*root.store, &object, &manifest, cancel)? {
             let outcome = if settle(root, &manifest, staging)? { "finished" } else { "undid" };

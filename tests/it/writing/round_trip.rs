@@ -160,7 +160,7 @@ fn other_readers_understand_the_annotations() {
     write(&sandbox, &["in.jsonl", "b.parquet", "--schema", "t.sql", "--columns", "d,w,g"]);
     let read = sandbox.python(
         "import duckdb, pyarrow.parquet as pq
-print(*duckdb.sql(\"select u::text, i::text, v::json, m from 'a.parquet'\").fetchone(), sep='|')
+print(*duckdb.sql(\"select u::text, i::text, v::json, m from 'a.parquet'\").fetchall()[0], sep='|')
 row = pq.read_table('b.parquet').to_pylist()[0]
 print(row['d'].total_seconds(), row['w'], row['g'].hex())",
     );
