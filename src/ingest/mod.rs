@@ -14,6 +14,8 @@ mod options;
 mod plan;
 mod read;
 mod run;
+mod spool;
+mod tally;
 
 use std::path::PathBuf;
 

@@ -201,6 +201,7 @@ impl Plan {
             }
             (Type::Date | Type::Timestamp { .. }, _) if !self.conventions.formats.is_empty() => Formats,
             (Type::Date | Type::Timestamp { .. }, found @ (DayFirst | MonthFirst | EitherOrder)) => found,
+            (Type::Date | Type::Timestamp { .. }, _) if verdict.ty == Type::TEXT => EitherOrder,
             _ => Plain,
         }
     }

@@ -1,25 +1,20 @@
 //! The course of a write. Types are guessed from the first blocks and verified while the rest is
 //! converted; only if that fails is the whole input judged first.
 
-use std::io::{self, BufReader};
-use std::sync::Arc;
-use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::thread;
-
-use arrow::array::{Int64Array, RecordBatch};
-
 use super::commit::Staging;
-use super::convert::{Batch, Stop, convert};
+use super::convert::{Stop, convert};
 use super::destination::Destination;
 use super::encode::{Settings, Sink, StagedFile, is_required};
 use super::judge::{Conventions, Survey};
 use super::limits::Shares;
-use super::plan::{Expectations, Feed, Plan, Role};
-use super::read::{Input, Origin, Reader};
+use super::plan::{Expectations, Plan};
+use super::read::{Input, Reader};
+use super::spool::spool;
+use super::tally::Tally;
 use super::{Progress, Published, Request, Stage};
-use crate::report::{Context, Error, Kind, Result};
+use crate::report::{Context, Error, Result};
 use crate::schema::{Field, Shaping};
-use crate::work::CANCEL_CHECK;
+use crate::text::Format;
 
 const BLOCKS_SAMPLED: usize = 2;
 const ROWS_PER_STREAMED_FILE: usize = 100_000;
@@ -68,30 +63,6 @@ pub fn write(request: &Request) -> Result<Published> {
     }
 }
 
-/// Copies what can be read only once to a file, since judging may take a second pass.
-fn spool(input: &Input, request: &Request, staging: &Staging) -> Result<Input> {
-    if input.can_be_read_again()? {
-        return Ok(input.clone());
-    }
-    let file = Arc::new(tempfile::tempfile_in(staging.directory())?);
-    let (source, mut copy, (finish, finished)) = (input.clone(), file.clone(), channel());
-    // On its own thread, so that a silent pipe cannot hold up cancelling.
-    thread::spawn(move || {
-        let copied = source
-            .open_bytes()
-            .and_then(|bytes| Ok(io::copy(&mut BufReader::with_capacity(1 << 20, bytes), &mut copy)?));
-        finish.send(copied)
-    });
-    loop {
-        match finished.recv_timeout(CANCEL_CHECK) {
-            Ok(copied) => return copied.map(|_| Input { origin: Origin::File(file), ..input.clone() }),
-            Err(RecvTimeoutError::Timeout) => request.cancel.check()?,
-            Err(RecvTimeoutError::Disconnected) => return Err(Error::new(Kind::Unavailable, "reading stopped early")),
-        }
-        (request.progress)(Progress { stage: Stage::Receiving, done: file.metadata()?.len(), total: None });
-    }
-}
-
 struct Run<'a> {
     request: &'a Request<'a>,
     staging: &'a Staging,
@@ -102,14 +73,14 @@ struct Run<'a> {
     published: Published,
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
     fn whole(&mut self) -> Result<()> {
         let (sample, complete) = self.survey(BLOCKS_SAMPLED)?;
-        // What the sample lacks, a later row or input may have.
-        let guess = match Plan::new(&sample, &self.expected) {
-            plan if complete => Some(plan.map_err(|error| self.in_input(error))?),
-            plan => plan.ok().filter(|plan| plan.settled && self.settings(&plan.stored()).is_ok()),
-        };
+        let plan = Plan::new(&sample, &self.expected).map_err(|error| self.in_input(error));
+        let plan = plan.and_then(|plan| self.settings(&plan.stored()).map(|_| plan));
+        // A column that the sample lacks may come in a later input, or in a later row of JSON Lines.
+        let has_all_names = complete || matches!(self.request.inputs, [only] if only.format != Format::Jsonl);
+        let guess = if has_all_names { Some(plan?) } else { plan.ok() }.filter(|plan| complete || plan.settled);
         let (files, notes) = match guess.map(|plan| self.stage(plan)) {
             Some(Ok(staged)) => staged,
             Some(Err(stop)) if complete || matches!(stop, Stop::Failed(_)) => return Err(stop.into()),
@@ -160,7 +131,13 @@ impl Run<'_> {
             return Err(Error::invalid("--stream cannot wait for all of the input to find its types; give --schema"));
         }
         let (pass, cancel) = (self.reader.pass(usize::MAX, Ok), self.request.cancel);
-        let Some(first) = pass.next(cancel)?.filter(|cells| !cells.names.is_empty()) else { return Ok(()) };
+        let first = loop {
+            match pass.next(cancel)? {
+                None => return Ok(()),
+                Some(cells) if cells.rows() > 0 => break cells,
+                Some(_) => {}
+            }
+        };
         let mut survey = Survey::of(&first, &self.expected.conventions);
         let mut plan = Plan::new(&survey, &self.expected).in_file(&first.source.name)?;
         let (stored, mut next) = (plan.stored(), Some(first));
@@ -223,9 +200,7 @@ impl Run<'_> {
     fn in_output(&self, error: Error) -> Error {
         error.in_file(self.request.destination.describe())
     }
-}
 
-impl<'a> Run<'a> {
     fn sink<'s>(&self, settings: &'s Settings) -> Sink<'s>
     where
         'a: 's,
@@ -237,47 +212,5 @@ impl<'a> Run<'a> {
             self.reader.shares,
             self.request.cancel,
         )
-    }
-}
-
-/// What depends on the order of batches: row numbers, and each input's notes.
-struct Tally {
-    row_number_column: Option<usize>,
-    input: Option<usize>,
-    rows_of_input: i64,
-    empty_rows: usize,
-    notes: Vec<String>,
-}
-
-impl Tally {
-    fn new(plan: &Plan) -> Self {
-        let mut stored = plan.columns.iter().filter(|column| column.role == Role::Stored);
-        let row_number_column = stored.position(|column| column.feed == Feed::RowNumber);
-        Self { row_number_column, input: None, rows_of_input: 0, empty_rows: 0, notes: plan.notes.clone() }
-    }
-
-    fn records(&mut self, batch: &Batch, settings: &Settings) -> Result<RecordBatch> {
-        let source = &batch.source;
-        if self.input.replace(source.position) != Some(source.position) {
-            self.notes.extend(source.notes.iter().map(|note| format!("{}: {note}", source.name)));
-            self.rows_of_input = 0;
-        }
-        let (mut columns, first) = (batch.columns.clone(), self.rows_of_input + 1);
-        self.rows_of_input += columns[0].len() as i64;
-        self.empty_rows += batch.empty_rows;
-        if let Some(column) = self.row_number_column {
-            columns[column] = Arc::new(Int64Array::from_iter_values(first..=self.rows_of_input));
-        }
-        settings.storage.records(columns)
-    }
-
-    fn notes(mut self) -> Vec<String> {
-        if self.empty_rows > 0 {
-            let rows = self.empty_rows;
-            self.notes.push(format!(
-                "rows with only empty fields are kept as nulls ({rows}); --skip-empty-rows leaves them out"
-            ));
-        }
-        self.notes
     }
 }

@@ -122,14 +122,12 @@ fn respell<'a>(values: &[Value<'a>], column: &Planned, plan: &Plan) -> Result<Op
     let (mut items, mut spelled) = (borrowed(values), Vec::new());
     for (row, (item, value)) in items.iter_mut().zip(values).enumerate() {
         let Some(value) = value.typed() else { continue };
-        match (column.notation.respell(value, &plan.conventions, &mut spelled), column.notation.doubt()) {
-            (Respelled::Unchanged, _) => {}
-            (Respelled::Changed, _) => item.text = Cow::Owned(spelled.clone()),
-            (Respelled::Refused, doubt) if doubt.is_none() || !has_other_notation(value, plan) => {
-                return Err(Misfit::new(row, value, &column.ty));
-            }
-            (Respelled::Refused, doubt) => {
-                return Err(Misfit { row, cause: format!("{} {}", excerpt(value.text), doubt.unwrap_or_default()) });
+        match column.notation.respell(value, &plan.conventions, &mut spelled) {
+            Respelled::Unchanged => {}
+            Respelled::Changed => item.text = Cow::Owned(spelled.clone()),
+            Respelled::Refused => {
+                let doubt = column.notation.doubt().map(|doubt| format!("{} {doubt}", excerpt(value.text)));
+                return Err(doubt.map_or_else(|| Misfit::new(row, value, &column.ty), |cause| Misfit { row, cause }));
             }
         }
     }

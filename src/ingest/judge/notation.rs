@@ -81,6 +81,7 @@ impl Notation {
                 let mut rival = Vec::new();
                 let outcome = first.respell(value, conventions, spelled);
                 match (outcome, second.respell(value, conventions, &mut rival)) {
+                    (Respelled::Refused, Respelled::Refused) => Respelled::Unchanged,
                     (_, Respelled::Refused) => outcome,
                     (Respelled::Refused, theirs) => {
                         *spelled = rival;

@@ -1,6 +1,9 @@
 use super::{numbered, refuse};
 use crate::harness::Sandbox;
 
+/// A file's name and text, the options, and the words of the error.
+type Case<'a> = (&'a str, &'a [u8], &'a [&'a str], &'a [&'a str]);
+
 #[test]
 fn errors_name_the_file_line_column_and_value() {
     let sandbox = Sandbox::new();
@@ -8,7 +11,7 @@ fn errors_name_the_file_line_column_and_value() {
     let typed: &[&str] = &["--schema", "t.sql"];
     let deep = format!("{{\"a\":{}{}}}", "[".repeat(50_000), "]".repeat(49_999));
     let wide = Vec::from_iter((0..10_001).map(|column| format!("c{column}"))).join(",");
-    let cases: &[(&str, &[u8], &[&str], &[&str])] = &[
+    let cases: &[Case] = &[
         ("short.csv", b"a,b\n\"x\ny\",2\n3\n", &[], &["short.csv line 4", "column \"b\"", "\"3\""]),
         ("long.csv", b"a,b\n1,2\n3,4,5\n", &[], &["long.csv line 3", "3 fields"]),
         ("names.csv", b"name\nSmith, J\nDoe, K\n", &[], &["names.csv line 2", "2 fields"]),
@@ -20,6 +23,7 @@ fn errors_name_the_file_line_column_and_value() {
         ("range.csv", b"a,b,c\n1,,\n128,,\n", typed, &["range.csv line 3", "column \"a\"", "\"128\"", "TINYINT"]),
         ("scale.csv", b"a,b,c\n1,1.005,\nx,,\n", typed, &["scale.csv line 2", "column \"b\"", "\"1.005\""]),
         ("order.csv", b"a,b,c\n1,1,03/04/2024\n", typed, &["order.csv line 2", "03/04/2024", "--date-format"]),
+        ("day.csv", b"a,b,c\n1,1,25/03/2024\n1,1,soon\n", typed, &["day.csv line 3", "\"soon\" does not fit DATE"]),
         ("mark.csv", b"a;b;c\n1.000;1;\n", typed, &["mark.csv line 2", "1.000", "--decimal-separator"]),
         ("typo.csv", b"a,bb,c\n1,1,\n", typed, &["no column \"b\"", "\"bb\""]),
         ("cut.jsonl", b"{\"a\":1}\n{\"a\":\n", &[], &["cut.jsonl line 2", "JSON object"]),

@@ -136,3 +136,13 @@ fn a_stream_publishes_while_its_pipe_is_open_and_counts_its_rows_on_failure() {
     assert!(said.contains("line 7") && said.contains("4 rows were published"), "{said}");
     assert_eq!(sandbox.run(&["cat", "out"]), numbered(0..4, 2));
 }
+
+#[test]
+fn a_stream_of_json_lines_may_start_blank_and_bring_keys_late() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.sql", "CREATE TABLE t (a INTEGER, b TEXT, k TEXT)");
+    let early = "\n".repeat(300_000) + &"{\"a\":1,\"k\":\"x\"}\n".repeat(20_000);
+    sandbox.write("in.jsonl", early + "{\"b\":\"late\",\"k\":\"y\"}\n");
+    write(&sandbox, &["in.jsonl", "out", "--stream", "--schema", "t.sql", "--partition-by", "k"]);
+    assert!(sandbox.run(&["cat", "out"]) == "a,b,k\n".to_owned() + &"1,,x\n".repeat(20_000) + ",late,y\n");
+}
