@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::judge::{Conventions, Evidence, Notation, Survey, Verdict};
-use super::read::UNNAMED;
+use super::read::{DecimalCommas, UNNAMED};
 use crate::report::{Error, Result};
 use crate::schema::{Field, Origin, Shaping, Type, find_name, no_such_column, widen};
 
@@ -172,7 +172,7 @@ impl Plan {
             return;
         }
         if !column.inferred {
-            column.notation = self.notation_for(&column.ty, &verdict, survey.semicolons);
+            column.notation = self.notation_for(&column.ty, &verdict, survey.decimal_commas);
             self.settled &= verdict.settled || column.notation == Notation::Plain;
             return;
         }
@@ -185,7 +185,7 @@ impl Plan {
     }
 
     /// A declared type says what the values are, yet not how they are written.
-    fn notation_for(&self, declared: &Type, verdict: &Verdict, semicolons: bool) -> Notation {
+    fn notation_for(&self, declared: &Type, verdict: &Verdict, decimal_commas: DecimalCommas) -> Notation {
         use Notation::*;
         match (declared, verdict.notation) {
             (Type::Integer { .. } | Type::Float { .. } | Type::Decimal { .. }, found) => {
@@ -193,7 +193,10 @@ impl Plan {
                     (Some(b','), _) => DecimalComma,
                     (Some(_), _) => DecimalPoint,
                     (None, DecimalPoint | DecimalComma | EitherMark) => found,
-                    (None, _) if semicolons && !matches!(verdict.ty, Type::Float { .. } | Type::Decimal { .. }) => {
+                    (None, _)
+                        if decimal_commas == DecimalCommas::Likely
+                            && !matches!(verdict.ty, Type::Float { .. } | Type::Decimal { .. }) =>
+                    {
                         EitherMark
                     }
                     (None, _) => Plain,

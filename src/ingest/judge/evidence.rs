@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::scalars::Scalars;
 use super::{Conventions, Notation};
 use crate::ingest::limits::{MAX_COLUMNS, MAX_NESTING, too_many_columns};
-use crate::ingest::read::{Cells, Form, Value, json};
+use crate::ingest::read::{Cells, DecimalCommas, Form, Value, json};
 use crate::report::Result;
 use crate::schema::{Field, Type};
 
@@ -45,7 +45,7 @@ impl Verdict {
 
 struct Observer<'a> {
     conventions: &'a Conventions,
-    semicolons: bool,
+    decimal_commas: DecimalCommas,
     spelled: Vec<u8>,
 }
 
@@ -60,7 +60,7 @@ impl Observer<'_> {
         let opener = value.text.first().filter(|_| value.form == Form::JsonNested);
         if let Evidence::OnlyNulls | Evidence::OnlyBlanks = evidence {
             *evidence = match opener {
-                None => Evidence::Scalars(Scalars::new(self.conventions, self.semicolons).into()),
+                None => Evidence::Scalars(Scalars::new(self.conventions, self.decimal_commas).into()),
                 Some(_) if depth >= MAX_NESTING => Evidence::Json,
                 Some(b'[') => Evidence::Lists(Box::default()),
                 Some(_) => Evidence::Objects(IndexMap::new()),
@@ -148,12 +148,12 @@ fn merge_by_name(ours: &mut IndexMap<String, Evidence>, theirs: IndexMap<String,
 #[derive(Clone, Debug, Default)]
 pub struct Survey {
     pub columns: IndexMap<String, Evidence>,
-    pub semicolons: bool,
+    pub decimal_commas: DecimalCommas,
 }
 
 impl Survey {
     pub fn of(cells: &Cells, conventions: &Conventions) -> Self {
-        let mut observer = Observer { conventions, semicolons: cells.source.semicolons, spelled: Vec::new() };
+        let mut observer = Observer { conventions, decimal_commas: cells.source.decimal_commas, spelled: Vec::new() };
         let mut values = Vec::new();
         let column = |(index, name): (usize, &String)| {
             let mut evidence = Evidence::OnlyNulls;
@@ -161,12 +161,15 @@ impl Survey {
             values.iter().for_each(|value| observer.observe(&mut evidence, *value, 0));
             (name.clone(), evidence)
         };
-        Self { columns: cells.names.iter().enumerate().map(column).collect(), semicolons: cells.source.semicolons }
+        Self {
+            columns: cells.names.iter().enumerate().map(column).collect(),
+            decimal_commas: cells.source.decimal_commas,
+        }
     }
 
     pub fn merge(&mut self, other: Self) -> Result<()> {
         merge_by_name(&mut self.columns, other.columns);
-        self.semicolons |= other.semicolons;
+        self.decimal_commas = self.decimal_commas.max(other.decimal_commas);
         if self.columns.len() > MAX_COLUMNS { Err(too_many_columns()) } else { Ok(()) }
     }
 }

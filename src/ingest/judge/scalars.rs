@@ -3,7 +3,7 @@
 use super::Notation::{self, *};
 use super::lossless::{self, ALL, CANDIDATES, DECIMAL, DECIMAL_DIGITS, NUMERIC, SIGNED, TEMPORAL, Types};
 use super::{Conventions, Respelled, Verdict};
-use crate::ingest::read::Value;
+use crate::ingest::read::{DecimalCommas, Value};
 use crate::schema::Type;
 use crate::schema::parse::excerpt;
 
@@ -23,7 +23,7 @@ pub struct Scalars {
     /// The first values whose meaning depends on the decimal mark, and on the order of day and month.
     by_mark: Option<Vec<u8>>,
     by_order: Option<Vec<u8>>,
-    semicolons: bool,
+    decimal_commas: DecimalCommas,
     words: Words,
     /// How many values have a type other than text.
     typed: u64,
@@ -48,7 +48,7 @@ impl Words {
 }
 
 impl Scalars {
-    pub fn new(conventions: &Conventions, semicolons: bool) -> Self {
+    pub fn new(conventions: &Conventions, decimal_commas: DecimalCommas) -> Self {
         let types = |notation| match notation {
             Plain => ALL,
             DecimalPoint if conventions.decimal_mark != Some(b',') => NUMERIC,
@@ -58,7 +58,7 @@ impl Scalars {
             _ => 0,
         };
         let readings = NOTATIONS.map(|notation| Reading { types: types(notation), digits: (0, 0) });
-        Self { readings, by_mark: None, by_order: None, semicolons, words: Words::None, typed: 0 }
+        Self { readings, by_mark: None, by_order: None, decimal_commas, words: Words::None, typed: 0 }
     }
 
     pub fn observe(&mut self, value: Value, conventions: &Conventions, spelled: &mut Vec<u8>) {
@@ -93,7 +93,7 @@ impl Scalars {
         self.readings.iter_mut().zip(other.readings).for_each(|(ours, theirs)| ours.merge(theirs));
         self.by_mark = self.by_mark.take().or(other.by_mark);
         self.by_order = self.by_order.take().or(other.by_order);
-        self.semicolons |= other.semicolons;
+        self.decimal_commas = self.decimal_commas.max(other.decimal_commas);
         self.typed += other.typed;
         match other.words {
             Words::None => {}
@@ -129,25 +129,33 @@ impl Scalars {
                 .map(|(example, doubt)| format!("{} {doubt}", excerpt(example))),
             ..Verdict::of(Type::TEXT)
         };
+        let commas_in_question = self.decimal_commas != DecimalCommas::Unlikely;
         let mark_given = conventions.decimal_mark.is_some();
         let marks_disagree = fits(DecimalPoint) && fits(DecimalComma) && self.by_mark.is_some();
         match () {
             () if fits(Formats) => read_as(Formats, true),
             () if mark_given && fits(DecimalComma) => read_as(DecimalComma, true),
-            () if marks_disagree && (self.semicolons || !fits(Plain)) => undecided(EitherMark, &self.by_mark),
+            () if marks_disagree && (commas_in_question || !fits(Plain)) => undecided(EitherMark, &self.by_mark),
             // Under a decimal comma, `1.5` is no number.
             () if conventions.decimal_mark == Some(b',') && self.readings[Plain as usize].types & NUMERIC != 0 => {
                 Verdict { notation: DecimalComma, ..Verdict::of(Type::TEXT) }
             }
-            () if fits(Plain) => read_as(Plain, !self.semicolons || whole(Plain) || !fits(DecimalComma)),
+            () if fits(Plain) => read_as(Plain, !commas_in_question || whole(Plain) || !fits(DecimalComma)),
             // Groups of three digits with no fraction may be a list, an address or a phone number.
             () if fits(DecimalPoint) && (mark_given || !whole(DecimalPoint)) => {
                 read_as(DecimalPoint, !fits(DecimalComma))
             }
             // `1,2` is a list as often as a number, unless semicolons show that the comma is taken.
-            () if fits(DecimalComma) && self.semicolons && !whole(DecimalComma) => read_as(DecimalComma, true),
+            () if fits(DecimalComma) && self.decimal_commas == DecimalCommas::Likely && !whole(DecimalComma) => {
+                read_as(DecimalComma, true)
+            }
             () if fits(DecimalPoint) => Verdict { ty: Type::TEXT, ..read_as(DecimalPoint, false) },
-            () if fits(DecimalComma) => Verdict { ty: Type::TEXT, ..read_as(DecimalComma, !self.semicolons) },
+            () if fits(DecimalComma) => Verdict {
+                ty: Type::TEXT,
+                why_text: (!whole(DecimalComma))
+                    .then(|| "if its commas are decimal, give --decimal-separator ,".to_owned()),
+                ..read_as(DecimalComma, self.decimal_commas != DecimalCommas::Likely)
+            },
             () if fits(DayFirst) && fits(MonthFirst) && self.by_order.is_some() => {
                 undecided(EitherOrder, &self.by_order)
             }

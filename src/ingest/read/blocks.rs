@@ -160,7 +160,7 @@ impl Blocks {
         let source = Source {
             position,
             name: input.name.clone(),
-            semicolons: dialect.as_ref().is_some_and(|dialect| dialect.syntax.delimiter == b';'),
+            decimal_commas: dialect.as_ref().map(|dialect| dialect.decimal_commas).unwrap_or_default(),
             is_table: matches!(input.origin, Origin::Table { .. }),
             notes,
         };

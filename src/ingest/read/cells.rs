@@ -59,13 +59,23 @@ impl Cell {
     }
 }
 
+/// What an input as a whole says about its numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum DecimalCommas {
+    #[default]
+    Unlikely,
+    /// Some field looks like `1,5`, which may also be a list.
+    Possible,
+    /// Semicolons separate the fields, as they do where the comma is taken.
+    Likely,
+}
+
 /// The input that a block came from.
 #[derive(Debug)]
 pub struct Source {
     pub position: usize,
     pub name: String,
-    /// Semicolons separate fields where a comma is the decimal mark.
-    pub semicolons: bool,
+    pub decimal_commas: DecimalCommas,
     /// Lines mean nothing for an input that was never text.
     pub is_table: bool,
     /// What the user should know about how the input was understood.

@@ -8,9 +8,10 @@ mod input;
 pub mod json;
 mod pipeline;
 mod quotes;
+mod sample;
 mod stored;
 
-pub use cells::{Cells, Form, Source, Value};
+pub use cells::{Cells, DecimalCommas, Form, Source, Value};
 pub use dialect::UNNAMED;
 pub use input::{Input, Origin, format_of_name};
 pub use pipeline::Reader;

@@ -77,6 +77,17 @@ fn backslashes_in_tsv_are_escapes_only_if_all_of_them_can_be() {
 }
 
 #[test]
+fn tsv_from_other_programs_is_understood() {
+    let quoted = "a\tb\n\"say \"\"hi\"\"\"\t\"two\nlines\"\n";
+    assert_eq!(convert("in.tsv", quoted, &[]).1, quoted.replace('\t', ","));
+    assert_eq!(convert("in.tsv", "a\tb\n\"hi\"\t1\n", &[]).1, "a,b\n\"\"\"hi\"\"\",1\n");
+    assert_eq!(convert("in.tsv", "a;b\n1;2\n", &[]).1, "a,b\n1,2\n");
+    let (types, _, said) = convert("in.tsv", "price\tcount\n1,5\t12.000\n", &[]);
+    assert_eq!(types, ["VARCHAR", "VARCHAR"]);
+    assert_eq!(said.matches("--decimal-separator").count(), 2, "{said}");
+}
+
+#[test]
 fn a_quote_inside_an_unquoted_field_is_text() {
     let text = "size,note\n".to_owned() + &"5\" nail,\"two\nlines\"\n".repeat(30_000);
     assert_eq!(convert("in.csv", &text, &[]).1, text.replace("5\" nail", "\"5\"\" nail\""));
