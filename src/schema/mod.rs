@@ -5,6 +5,7 @@ mod declared;
 mod documents;
 mod names;
 pub mod parse;
+mod plain_double;
 mod shaping;
 mod sql;
 mod stored;

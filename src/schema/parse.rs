@@ -2,6 +2,7 @@
 //! near relatives, and gives `None` where the value would not survive whole.
 
 use super::Unit;
+pub use super::plain_double::{PlainDouble, plain_double};
 
 pub const SECONDS_PER_DAY: i64 = 86_400;
 pub const NANOS_PER_SECOND: i64 = 1_000_000_000;
@@ -107,35 +108,19 @@ pub fn integer(text: &[u8]) -> Option<i128> {
     }
 }
 
+/// A date with no time, as days since 1970-01-01.
+#[inline(always)]
+pub fn date(text: &[u8]) -> Option<i32> {
+    leading_date(text).filter(|(_, rest)| rest.is_empty())?.0.try_into().ok()
+}
+
 /// Up to 18 digits, after a minus sign or none.
-#[inline]
+#[inline(always)]
 pub fn short_integer(text: &[u8]) -> Option<i64> {
     match text {
         [b'-', size @ ..] => digits(size).map(|size| -size),
         size => digits(size),
     }
-}
-
-/// The nearest double to up to 15 digits, with a point between two of them or none.
-/// No two such numbers share a double.
-#[inline]
-pub fn short_double(text: &[u8]) -> Option<f64> {
-    const POWERS: [f64; 15] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
-    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
-    if unsigned.len() > 15 || !unsigned.last()?.is_ascii_digit() {
-        return None;
-    }
-    let (mut sum, mut scale) = (0_i64, 0);
-    for (position, byte) in unsigned.iter().enumerate() {
-        match byte {
-            b'0'..=b'9' => sum = sum * 10 + i64::from(byte - b'0'),
-            b'.' if scale == 0 && position > 0 => scale = unsigned.len() - position - 1,
-            _ => return None,
-        }
-    }
-    // Both operands are exact, so the one division rounds correctly.
-    let size = sum as f64 / POWERS[scale];
-    Some(if unsigned.len() < text.len() { -size } else { size })
 }
 
 /// The nearest float. Only an infinity that is written out gives one.
@@ -155,26 +140,38 @@ pub fn exact_float<F: std::str::FromStr + Into<f64> + zmij::Float + Copy>(text: 
 }
 
 /// Days since 1970-01-01 in the proleptic Gregorian calendar, if the date exists.
-#[inline]
+#[inline(always)]
 pub fn days_from_civil(year: i64, month: i64, day: i64) -> Option<i64> {
-    let leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-    let last_day = match month {
-        2 => 28 + i64::from(leap),
-        4 | 6 | 9 | 11 => 30,
-        1..=12 => 31,
-        _ => return None,
-    };
-    if !(1..=last_day).contains(&day) {
+    const LAST_DAYS: [i64; 13] = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
+    let is_leap_day = || (month, day) == (2, 29) && year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+    if !(1..=*LAST_DAYS.get(month as usize)?).contains(&day) && !is_leap_day() {
         return None;
     }
     // Years that start in March put the leap day last.
-    let (year, month) = if month <= 2 { (year - 1, month + 9) } else { (year, month - 3) };
+    let early = i64::from(month <= 2);
+    let (year, month) = (year - early, month - 3 + 12 * early);
     let leap_days = year.div_euclid(4) - year.div_euclid(100) + year.div_euclid(400);
     Some(year * 365 + leap_days + (153 * month + 2) / 5 + day - 719_469)
 }
 
-#[inline]
+/// Two digits.
+#[inline(always)]
+fn pair(high: u8, low: u8) -> Option<i64> {
+    let (high, low) = (high.wrapping_sub(b'0'), low.wrapping_sub(b'0'));
+    (high.max(low) < 10).then(|| i64::from(high) * 10 + i64::from(low))
+}
+
+#[inline(always)]
 fn leading_date(text: &[u8]) -> Option<(i64, &[u8])> {
+    if let &[y1 @ b'0'..=b'9', y2, y3, y4, b'-', m1, m2, b'-', d1, d2, ref rest @ ..] = text {
+        return Some((days_from_civil(pair(y1, y2)? * 100 + pair(y3, y4)?, pair(m1, m2)?, pair(d1, d2)?)?, rest));
+    }
+    leading_far_date(text)
+}
+
+/// With a sign, or a year of more than four digits.
+#[cold]
+fn leading_far_date(text: &[u8]) -> Option<(i64, &[u8])> {
     let (negative, text) = sign(text);
     let (year, rest) = split_digits(text);
     let [b'-', m1, m2, b'-', d1, d2, rest @ ..] = rest else { return None };
@@ -183,23 +180,27 @@ fn leading_date(text: &[u8]) -> Option<(i64, &[u8])> {
 }
 
 /// The digits after a decimal point, in nanoseconds.
-#[inline]
-fn fraction_nanos(fraction: &[u8]) -> Option<i64> {
-    let (kept, beyond) = fraction.split_at(fraction.len().min(9));
-    beyond.iter().all(|digit| *digit == b'0').then_some(digits(kept)? * 10_i64.pow(9 - kept.len() as u32))
+#[inline(always)]
+fn leading_fraction(text: &[u8]) -> Option<(i64, &[u8])> {
+    const PLACES: [i64; 9] = [100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1_000, 100, 10, 1];
+    let (fraction, rest) = split_digits(text);
+    let nanos = fraction.iter().zip(PLACES).map(|(digit, place)| i64::from(digit - b'0') * place).sum();
+    (!fraction.is_empty() && fraction.iter().skip(PLACES.len()).all(|digit| *digit == b'0')).then_some((nanos, rest))
 }
 
 /// `H:MM`, `HH:MM:SS` or `HH:MM:SS.fff`, in nanoseconds. `24:00:00` ends the day.
-#[inline]
+#[inline(always)]
 fn leading_time(text: &[u8]) -> Option<(i64, &[u8])> {
-    let (hours, rest) = split_digits(text);
-    let sixtieths = |high: &u8, low: &u8| digits(&[*high, *low]).filter(|value| *value < 60);
-    let [b':', m1, m2, rest @ ..] = rest else { return None };
-    let minutes = digits(hours).filter(|_| hours.len() <= 2)? * 60 + sixtieths(m1, m2)?;
+    let sixtieths = |high: &u8, low: &u8| pair(*high, *low).filter(|value| *value < 60);
+    let (minutes, rest) = match text {
+        [h1, h2, b':', m1, m2, rest @ ..] => (pair(*h1, *h2)? * 60 + sixtieths(m1, m2)?, rest),
+        [hour, b':', m1, m2, rest @ ..] => (pair(b'0', *hour)? * 60 + sixtieths(m1, m2)?, rest),
+        _ => return None,
+    };
     let (seconds, nanos, rest) = match rest {
         [b':', s1, s2, b'.' | b',', rest @ ..] => {
-            let (fraction, rest) = split_digits(rest);
-            (sixtieths(s1, s2)?, fraction_nanos(fraction)?, rest)
+            let (nanos, rest) = leading_fraction(rest)?;
+            (sixtieths(s1, s2)?, nanos, rest)
         }
         [b':', s1, s2, rest @ ..] => (sixtieths(s1, s2)?, 0, rest),
         rest => (0, 0, rest),
@@ -231,11 +232,17 @@ pub struct Moment {
 }
 
 impl Moment {
-    #[inline]
+    #[inline(always)]
     pub fn in_unit(self, unit: Unit) -> Option<i64> {
-        let per_unit = (NANOS_PER_SECOND / unit.per_second()) as u32;
-        let count = i128::from(self.seconds) * i128::from(unit.per_second()) + i128::from(self.nanos / per_unit);
-        i64::try_from(count).ok().filter(|_| self.nanos.is_multiple_of(per_unit))
+        // Constant divisors become multiplications.
+        let split = |per_unit: u32| (NANOS_PER_SECOND as u32 / per_unit, self.nanos / per_unit, self.nanos % per_unit);
+        let (per_second, units, lost) = match unit {
+            Unit::Seconds => split(1_000_000_000),
+            Unit::Millis => split(1_000_000),
+            Unit::Micros => split(1_000),
+            Unit::Nanos => split(1),
+        };
+        i64::try_from(i128::from(self.seconds) * i128::from(per_second) + i128::from(units)).ok().filter(|_| lost == 0)
     }
 
     /// Days since 1970-01-01, for a wall clock at midnight.
@@ -246,11 +253,11 @@ impl Moment {
 }
 
 /// An ISO date, with a time and a zone (`Z`, `UTC`, `+01`, `+01:00`) or without.
-#[inline]
+#[inline(always)]
 pub fn moment(text: &[u8]) -> Option<Moment> {
     let (days, rest) = leading_date(text)?;
     let (nanos, zone) = match rest {
-        [] => (0, rest),
+        [] => return Some(Moment { seconds: days * SECONDS_PER_DAY, nanos: 0, instant: false }),
         [b' ' | b'T' | b't', time @ ..] => leading_time(time)?,
         _ => return None,
     };

@@ -62,7 +62,7 @@ impl<'a> Column<'a> {
                 }
             }
             Type::Float { bits: 64 } => self.numbers::<Float64Type>(|value| {
-                parse::short_double(value.text).or_else(|| parse::nearest_float(value.text))
+                parse::plain_double(value.text).map(|plain| plain.nearest).or_else(|| parse::nearest_float(value.text))
             }),
             Type::Float { bits: 32 } => self.numbers::<Float32Type>(|value| parse::nearest_float(value.text)),
             Type::Float { .. } => self.fixed(2, |value| {
@@ -114,7 +114,7 @@ impl<'a> Column<'a> {
     }
 
     /// Gives `store` each value that is not null, and `None` for the others.
-    #[inline]
+    #[inline(always)]
     fn each(&self, mut store: impl FnMut(Option<Value<'a>>) -> Option<()>) -> Result<Option<NullBuffer>, Misfit> {
         let mut nulls = NullBufferBuilder::new(self.values.len());
         for (row, written) in self.values.iter().enumerate() {
@@ -130,7 +130,7 @@ impl<'a> Column<'a> {
         Ok(nulls.finish())
     }
 
-    #[inline]
+    #[inline(never)]
     fn gather<T: Default + Clone>(
         &self,
         read: impl Fn(Value<'a>) -> Option<T>,

@@ -162,11 +162,15 @@ impl<'a> FileEncoder<'a> {
         }
         let mut columns: Vec<Column> = self.columns.drain(..).map(Mutex::into_inner).collect();
         columns.sort_by_key(|column| column.index);
-        let mut group = self.writer()?.next_row_group()?;
+        let writer = self.writer()?;
+        let start = writer.bytes_written() as u64;
+        let mut group = writer.next_row_group()?;
         for leaf in columns.into_iter().flat_map(|column| column.leaves) {
             leaf.close()?.append_to_row_group(&mut group)?;
         }
         group.close()?;
+        // Starts writing to disk now, so that little is left for the sync at the end.
+        _ = rustix::fs::fadvise(writer.inner(), start, None, rustix::fs::Advice::DontNeed);
         (self.group_start, self.groups, self.previous_row) = (self.rows, self.groups + 1, None);
         Ok(())
     }

@@ -71,10 +71,10 @@ pub fn types_of(value: Value) -> Types {
 }
 
 /// Leading zeros and a plus sign mark codes and phone numbers. JSON says itself what is a number.
-#[inline]
+#[inline(always)]
 fn starts_like_a_number(value: Value) -> bool {
     value.form != Form::JsonString
-        && match value.text.strip_prefix(b"-").unwrap_or(value.text) {
+        && match &value.text[usize::from(value.text.first() == Some(&b'-'))..] {
             [b'0', b'0'..=b'9', ..] => false,
             [first, ..] => matches!(first, b'0'..=b'9' | b'.'),
             [] => false,
@@ -90,7 +90,7 @@ pub fn boolean(value: Value) -> Option<bool> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn signed(value: Value) -> Option<i64> {
     if !starts_like_a_number(value) || value.text == b"-0" {
         return None;
@@ -114,10 +114,13 @@ pub fn decimal(value: Value<'_>) -> Option<Number<'_>> {
         .then_some(number)
 }
 
-#[inline]
+#[inline(always)]
 pub fn double(value: Value) -> Option<f64> {
     if starts_like_a_number(value) {
-        return parse::short_double(value.text).or_else(|| long_double(value));
+        return parse::plain_double(value.text)
+            .filter(|plain| plain.keeps_digits)
+            .map(|plain| plain.nearest)
+            .or_else(|| long_double(value));
     }
     match value.text {
         b"NaN" | b"nan" => Some(f64::NAN),
@@ -128,6 +131,7 @@ pub fn double(value: Value) -> Option<f64> {
 }
 
 /// The double, if printing it with as many digits as the text has gives the same number.
+#[inline(never)]
 fn long_double(value: Value) -> Option<f64> {
     let double: f64 = parse::nearest_float(value.text)?;
     if zmij::Buffer::new().format(double).as_bytes() == value.text {
@@ -148,14 +152,14 @@ fn long_double(value: Value) -> Option<f64> {
     parse::exact_float(value.text).or_else(|| Number::parse(printed().as_bytes())?.equals(&number).then_some(double))
 }
 
-#[inline]
+#[inline(always)]
 pub fn moment(value: Value) -> Option<Moment> {
     parse::moment(value.text.get(4).filter(|byte| **byte == b'-').and(Some(value.text))?)
 }
 
-#[inline]
+#[inline(always)]
 pub fn date(value: Value) -> Option<i32> {
-    moment(value).filter(|_| value.text.len() == 10)?.as_date()
+    parse::date(value.text).filter(|_| value.text.len() == 10)
 }
 
 /// With seconds, since `12:30` may as well be a score or a length of time.

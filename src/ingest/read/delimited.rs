@@ -9,20 +9,18 @@ use crate::report::{Error, Place, Result};
 use crate::schema::parse::excerpt;
 
 /// Rows of any width, with cells as written.
-#[derive(Default)]
 pub struct Records {
     pub cells: Vec<Cell>,
     /// For each row, the line ends before it and the end of its cells.
     pub rows: Vec<(u32, u32)>,
     /// Where a quote opens that nothing closes. Its row is left out.
     pub unclosed: Option<usize>,
-    has_empty_cell: bool,
 }
 
 impl Records {
     /// `text` must end with a line end.
-    pub fn split(text: &[u8], syntax: Syntax) -> Self {
-        let mut records = Self { cells: Vec::with_capacity(text.len() / 6), ..Self::default() };
+    pub fn split(text: &[u8], syntax: Syntax, empty: Form) -> Self {
+        let (mut cells, mut rows) = (Vec::with_capacity(text.len() / 4), Vec::new());
         let mut quotes = Quotes::new(syntax);
         let (mut start, mut line, mut row_line) = (0, 0, 0);
         for base in (0..text.len()).step_by(CHUNK) {
@@ -42,16 +40,15 @@ impl Records {
                     while end > start && text[end as usize - 1] == b'\r' {
                         end -= 1;
                     }
-                    records.rows.push((row_line, records.cells.len() as u32 + 1));
+                    rows.push((row_line, cells.len() as u32 + 1));
                     row_line = line;
                 }
-                records.has_empty_cell |= start == end;
-                records.cells.push(Cell { start, end, form: Form::Unquoted });
+
+                cells.push(Cell { start, end, form: if start == end { empty } else { Form::Unquoted } });
                 start = position + 1;
             }
         }
-        records.unclosed = quotes.is_open().then_some(quotes.opened_at);
-        records
+        Self { cells, rows, unclosed: quotes.is_open().then_some(quotes.opened_at) }
     }
 }
 
@@ -63,14 +60,12 @@ pub struct Rows {
 }
 
 pub fn tokenise(text: &mut [u8], first_line: u64, dialect: &Dialect) -> Result<Rows> {
-    let Records { mut cells, rows, unclosed, has_empty_cell } = Records::split(text, dialect.syntax);
+    let Records { mut cells, rows, unclosed } = Records::split(text, dialect.syntax, dialect.unquoted_empty);
     let unclosed = unclosed.map(|position| unclosed_quote(text, position, first_line, dialect.syntax));
     let width = dialect.names.len();
-    let needs_decoding = has_empty_cell
-        || dialect.syntax.padded
-        || !dialect.nulls.is_empty()
-        || dialect.syntax.quoted && memchr(b'"', text).is_some()
-        || dialect.escaped && memchr(b'\\', text).is_some();
+    let any_may_differ =
+        dialect.syntax.padded || !dialect.nulls.is_empty() || dialect.escaped && memchr(b'\\', text).is_some();
+    let has_quotes = dialect.syntax.quoted && memchr(b'"', text).is_some();
     let (mut lines, mut empty_rows, mut next) = (Vec::with_capacity(rows.len()), 0, 0);
     for (line, end) in rows {
         let range = std::mem::replace(&mut next, end as usize)..end as usize;
@@ -85,9 +80,11 @@ pub fn tokenise(text: &mut [u8], first_line: u64, dialect: &Dialect) -> Result<R
             return Err(ragged(text, row, dialect).at(place));
         }
         empty_rows += usize::from(is_empty && width > 1);
-        if needs_decoding {
+        if any_may_differ || has_quotes {
             for (cell, name) in row.iter_mut().zip(dialect.names.iter()) {
-                decode(text, cell, dialect).map_err(|error| error.at(place).in_column(name))?;
+                if any_may_differ || text[cell.start as usize] == b'"' {
+                    decode(text, cell, dialect).map_err(|error| error.at(place).in_column(name))?;
+                }
             }
         }
         if range.start != lines.len() * width {

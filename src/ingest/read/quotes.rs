@@ -57,7 +57,7 @@ impl Quotes {
     }
 
     /// One bit for each quoted byte of the chunk at `start`. Chunks must come in order.
-    #[inline]
+    #[inline(always)]
     pub fn cover(&mut self, text: &[u8], start: usize, chunk: &Chunk) -> u64 {
         let mut covered = if self.inside { u64::MAX } else { 0 };
         let mut quotes = if self.syntax.quoted { chunk.find(b'"') } else { 0 };

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::Format;
-use super::cells::{Cell, DecimalCommas};
+use super::cells::{Cell, DecimalCommas, Form};
 use super::delimited::Records;
 use super::quotes::Syntax;
 
@@ -20,7 +20,7 @@ pub struct Sample<'a> {
 
 impl<'a> Sample<'a> {
     fn new(text: &'a [u8], syntax: Syntax) -> Self {
-        let records = Records::split(text, syntax);
+        let records = Records::split(text, syntax, Form::Null);
         let mut start = 0;
         let row = |&(_, end): &(u32, u32)| records.cells[std::mem::replace(&mut start, end as usize)..start].to_vec();
         Self { text, syntax, rows: records.rows.iter().take(ROWS_JUDGED).map(row).collect() }
