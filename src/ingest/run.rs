@@ -49,7 +49,7 @@ pub fn write(request: &Request) -> Result<Published> {
         options: request.options.text.clone(),
         known_names: expected.known_names(),
         eager: stream,
-        shares: Shares(request.budget),
+        shares: Shares::new(request.budget),
     };
     let total = reader.inputs.iter().map(Input::size).sum::<Result<_>>()?;
     let published = Published { files: Vec::new(), notes: destination.notes.clone() };

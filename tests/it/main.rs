@@ -8,5 +8,5 @@ mod rendering;
 mod sample;
 mod sizes;
 mod stores;
-mod writing;
 mod tree;
+mod writing;

@@ -45,7 +45,12 @@ struct ColumnPages {
 impl PageStore for ColumnPages {
     fn put(&mut self, page: Bytes) -> Result<PageKey> {
         let fits = self.shared.received.fetch_add(page.len(), Relaxed) < self.shared.limit;
-        self.pages.push(if fits { Page::Held(page) } else { Page::Spilled(self.shared.spill.append(&page)?) });
+        // A copy, since the compressor's buffer is as large as the page was before.
+        self.pages.push(if fits {
+            Page::Held(Bytes::copy_from_slice(&page))
+        } else {
+            Page::Spilled(self.shared.spill.append(&page)?)
+        });
         Ok(PageKey::new(self.pages.len() as u64 - 1))
     }
 

@@ -14,9 +14,6 @@ use crate::ingest::limits::Shares;
 use crate::report::Result;
 use crate::work::{self, Cancel};
 
-/// What one file that is being written needs at the least.
-const SMALLEST_FILE_BUDGET: usize = 32 << 20;
-
 pub struct StagedFile {
     pub path: PathBuf,
     /// Its partition's path below the destination.
@@ -51,7 +48,7 @@ impl<'a> Sink<'a> {
         shares: Shares,
         cancel: &'a Cancel,
     ) -> Self {
-        let place = Workplace { settings, staging, cancel, shares, threads: work::cores() };
+        let place = Workplace { settings, staging, cancel, shares, threads: shares.threads() };
         // A number of row groups can only be met once the rows have been counted.
         let route = if partitioned || matches!(settings.grouping, Grouping::Count(_)) {
             Route::Sorted(Sorter::new(place).into())
@@ -78,8 +75,8 @@ impl<'a> Sink<'a> {
         let held = sorter.take_held()?;
         sorter.partitions.sort_keys();
         let partitions: Vec<_> = sorter.partitions.iter().collect();
-        let affordable = self.place.shares.0.total / SMALLEST_FILE_BUDGET;
-        let at_once = partitions.len().min(self.place.threads).min(affordable).max(1);
+
+        let at_once = partitions.len().clamp(1, self.place.threads);
         let place =
             Workplace { shares: self.place.shares.split(at_once), threads: self.place.threads / at_once, ..self.place };
         let files = work::try_map(&partitions, at_once, |(directory, partition)| {
