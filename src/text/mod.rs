@@ -16,7 +16,7 @@ mod sink;
 mod temporal;
 mod variant;
 
-pub use dialect::{parse_delimiter, parse_strftime, Dialect, Format, Spelling, TextOptions};
+pub use dialect::{Dialect, Format, Spelling, TextOptions, parse_delimiter, parse_strftime};
 pub use elaborate::plain_text;
 pub use rows::{FieldSource, Renderer, RowPlan};
 

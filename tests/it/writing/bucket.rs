@@ -75,3 +75,13 @@ fn a_rival_spares_a_live_write() {
         assert_rows(&sandbox, TABLE, &(0..12));
     }
 }
+
+#[test]
+fn text_and_parquet_are_read_from_a_bucket() {
+    let server = S3Server::start();
+    let sandbox = server.sandbox();
+    server.put("in.csv", numbered(0..4, 2));
+    write(&sandbox, &["s3://lake/in.csv", "s3://lake/one.parquet"]);
+    write(&sandbox, &["s3://lake/one.parquet", TABLE, "--partition-by", "k", "--metadata-files"]);
+    assert_rows(&sandbox, "s3://lake/out/_metadata", &(0..4));
+}

@@ -202,3 +202,17 @@ fn a_killed_process_shows_no_data_and_its_files_are_swept() {
     write(&sandbox, &["new.csv", "out"]);
     assert_eq!(files_in(&sandbox, ""), ["new.csv", "out/part-0.parquet", "t.sql"]);
 }
+
+#[test]
+fn ctrl_c_ends_a_write_that_waits_on_its_pipe_and_leaves_nothing() {
+    use nix::sys::signal::{Signal, kill};
+    let sandbox = Sandbox::new();
+    let entries = || std::fs::read_dir(sandbox.path("")).unwrap().count();
+    let mut command = sandbox.command(BINARY);
+    let mut writer = command.args(["write", "-", "out"]).stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let _open_pipe = writer.stdin.take();
+    eventually("staging has begun", || entries() > 0);
+    kill(nix::unistd::Pid::from_raw(writer.id() as i32), Signal::SIGINT).unwrap();
+    assert_eq!(writer.wait().unwrap().code(), Some(1));
+    assert_eq!(entries(), 0);
+}
