@@ -29,6 +29,8 @@ pub mod refresh;
 
 pub mod view;
 
+pub mod ingest;
+
 pub mod tree;
 
 pub mod fs;

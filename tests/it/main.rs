@@ -15,3 +15,4 @@ mod shaping;
 mod sizes;
 mod stores;
 mod tree;
+mod writing;
