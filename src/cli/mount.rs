@@ -6,10 +6,11 @@ use std::process::ExitCode;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::logging::{self, Destination};
-use super::source::ReadOptions;
-use crate::fs::{Fs, FsOptions};
+use super::source::{ReadOptions, Source};
+use crate::fs::{Fs, FsOptions, Writing};
+use crate::ingest::{InputOptions, WriteOptions};
 use crate::mount::{Readiness, inherited_descriptors, prepare_point, serve, start_in_background};
-use crate::report::{Error, Result};
+use crate::report::{Context, Error, Result};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -28,6 +29,9 @@ pub struct MountCommand {
     /// Stay in the foreground, and log to standard error
     #[arg(long, short)]
     foreground: bool,
+    /// Turn text files that are copied into files/ into Parquet
+    #[arg(long, conflicts_with_all = ["columns", "rename", "raw", "source_column", "row_number_column"])]
+    writable: bool,
     /// Log to this file rather than to the journal
     #[arg(long, value_name = "FILE")]
     log_file: Option<PathBuf>,
@@ -52,6 +56,30 @@ impl MountCommand {
             }
             served => served.map(|()| ExitCode::SUCCESS),
         }
+    }
+
+    /// Text that is written is read with the options that the mount's own text has.
+    fn writing(&self, source: &Source) -> Result<Writing> {
+        let (catalog, text) = (&source.engine.catalog, &self.read.text);
+        if catalog.is_single_file() || catalog.is_glob() || catalog.is_managed() {
+            let cause = "--writable needs a directory that is no Delta table, and is not read through its _metadata";
+            return Err(Error::invalid(cause).in_file(&catalog.description));
+        }
+        let cache =
+            source.surroundings.disk.as_ref().ok_or_else(|| Error::invalid("--writable needs a --cache-dir"))?;
+        let spool_directory = cache.root().join("uploads");
+        std::fs::create_dir_all(&spool_directory).in_file(spool_directory.display())?;
+        let mut options = WriteOptions::default();
+        options.shaping.schema = self.read.dataset.shaping.schema.as_deref().map(std::path::absolute).transpose()?;
+        options.text = InputOptions {
+            delimiter: text.delimiter,
+            no_header: text.no_header,
+            null: text.null.iter().cloned().collect(),
+            date_format: text.date_format.clone(),
+            timestamp_format: text.timestamp_format.clone(),
+            ..InputOptions::default()
+        };
+        Ok(Writing::new(options, spool_directory))
     }
 
     fn serve(&self, on_ready: impl FnOnce()) -> Result<()> {
@@ -83,7 +111,12 @@ impl MountCommand {
         }
         // Each file that is being read, written or fetched takes a descriptor.
         _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
-        let fs = Fs::new(source.engine.clone(), source.root.clone(), self.fs.clone());
+        let fs = Fs::new(
+            source.engine.clone(),
+            source.root.clone(),
+            self.fs.clone(),
+            self.writable.then(|| self.writing(&source)).transpose()?,
+        );
         serve(&fs, &catalog.description, &point, || {
             tracing::info!("{} is mounted on {}", catalog.description, point.display());
             on_ready();

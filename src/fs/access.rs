@@ -10,7 +10,8 @@ use nix::unistd::{getegid, geteuid};
 
 use super::directories::{DirectoryNode, Role};
 use super::node::Node;
-use super::{Caller, FileKind, Fs, read_only};
+use super::{Caller, FileKind, Fs};
+use crate::dataset::Folder;
 use crate::refresh::Table;
 use crate::report::{Error, Kind, Result};
 use crate::store::Object;
@@ -122,6 +123,14 @@ impl Fs {
         }
     }
 
+    pub(super) fn check_writing(&self, caller: &Caller, folder: &Folder) -> Result<()> {
+        if self.is_trusted(caller) {
+            return Ok(());
+        }
+        self.check_mode(caller, FileKind::Directory, WRITE | ENTER)?;
+        self.check_source(caller, &folder.path, WRITE | ENTER, |_| true)
+    }
+
     pub(super) fn check_file(&self, caller: &Caller, object: &Object) -> Result<()> {
         if self.is_trusted(caller) {
             return Ok(());
@@ -164,7 +173,9 @@ impl Fs {
     pub fn check_access(&self, caller: &Caller, number: u64, wanted: u32) -> Result<()> {
         let inode = self.inode(number)?;
         match &inode.node {
-            _ if wanted & WRITE != 0 => Err(read_only()),
+            Node::Directory(_) if wanted & WRITE != 0 => self.writable_folder(caller, &inode).map(drop),
+            Node::Upload(_) => Ok(()),
+            _ if wanted & WRITE != 0 => Err(self.refusal_to_change()),
             Node::Directory(directory) if wanted != 0 => self.check_directory(caller, directory, wanted & READ != 0),
             _ if wanted & ENTER != 0 && self.options.access.file_mode & 0o111 == 0 => Err(denied()),
             Node::Text(text) if wanted != 0 => self.check_table(caller, &text.table),

@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::PathBuf;
 
+use nix::unistd::geteuid;
+
 use crate::work::Cancel;
 
 #[derive(Clone)]
@@ -48,6 +50,18 @@ impl Caller {
         const START_TIME: usize = 22;
         let process = self.process();
         (process, Self::stat_field(process, START_TIME).unwrap_or(self.uid.into()))
+    }
+
+    /// A process that is killed still closes its files, which must not pass for finishing them.
+    pub(super) fn is_dying_of_signal(&self) -> bool {
+        const FLAGS: usize = 9;
+        const PF_SIGNALED: u64 = 0x400;
+        const EXIT_CODE: usize = 52;
+        // The other threads of a process that exits normally have the flag too. Their exit code names no
+        // signal, but reads as 0 to a daemon that may not inspect them.
+        let may_inspect = geteuid().is_root() || geteuid().as_raw() == self.uid;
+        Self::stat_field(self.thread, FLAGS).is_some_and(|flags| flags & PF_SIGNALED != 0)
+            && !(may_inspect && Self::stat_field(self.thread, EXIT_CODE).is_some_and(|code| code & 0x7f == 0))
     }
 
     pub(super) fn is_in_group(&self, gid: u32) -> bool {

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::Fs;
 use super::directories::{DirectoryNode, Role};
 use super::node::Node;
+use super::uploads::RENAME_WAIT;
 use crate::dataset::Freshness;
 use crate::refresh::Interest;
 use crate::report::Kind;
@@ -16,14 +17,16 @@ use crate::work::{self, Cancel};
 
 /// How often rows that are held back, or that a passing fault kept out, are tried again.
 const RETRY: Duration = Duration::from_millis(100);
-const IDLE: Duration = Duration::from_secs(60);
 
 impl Fs {
     /// Runs until [`Self::stop`].
     pub fn keep_fresh(self: &Arc<Self>) {
         let catching_up: Arc<Mutex<HashSet<u64>>> = Arc::default();
         let mut any_behind = false;
-        while let Some(changed) = self.monitor.step(if any_behind { RETRY } else { IDLE }, || self.interest()) {
+        while let Some(changed) =
+            self.monitor.step(if any_behind { RETRY } else { RENAME_WAIT / 2 }, || self.interest())
+        {
+            self.report_unfinished_uploads(false);
             if !changed.is_empty() {
                 self.replay.directories_changed();
             }
@@ -52,6 +55,7 @@ impl Fs {
     pub fn stop(&self) {
         self.monitor.stop();
         self.replay.stop();
+        self.finish_uploads();
     }
 
     fn interest(&self) -> Interest {

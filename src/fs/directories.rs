@@ -14,6 +14,7 @@ use super::node::{Inode, Node};
 use super::programs::Program;
 use super::text_file::TextFile;
 use super::{Attributes, Caller, FileKind, Fs, no_such_name, shown_path, superseded};
+use crate::cache::Fingerprint;
 use crate::dataset::{Directory, Folder, Freshness, Snapshot};
 use crate::refresh::Table;
 use crate::report::{Error, Kind, Result};
@@ -156,6 +157,9 @@ impl Fs {
         }
         let directory = as_directory(&parent)?;
         self.check_directory(caller, directory, false)?;
+        if let Some(upload) = self.lookup_upload(&parent, name) {
+            return Ok(upload);
+        }
         let entries = self.entries(caller, directory)?;
         let child = match (entries.get(name), &directory.role) {
             (Some(Child::Live(live)), _) => return Ok(self.lookup_live(caller, &parent, name, *live)),
@@ -273,6 +277,14 @@ impl Fs {
             },
             None => ListedName { inode: dots[position].1, kind: FileKind::Directory, name: dots[position].0.into() },
         };
-        Ok((offset..dots.len() + entries.listed.len()).take(most).map(listed).collect())
+        let known = dots.len() + entries.listed.len();
+        let uploads =
+            self.uploads().into_iter().filter(|((parent, name), _)| *parent == number && entries.get(name).is_none());
+        let uploads = uploads.map(|((_, name), _)| ListedName {
+            inode: self.inodes.number_for(number, &name, Fingerprint(0)),
+            kind: FileKind::File,
+            name,
+        });
+        Ok((offset..known).map(listed).chain(uploads.skip(offset.saturating_sub(known))).take(most).collect())
     }
 }

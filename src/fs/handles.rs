@@ -14,11 +14,13 @@ use super::node::{Inode, Node};
 use super::programs::Program;
 use super::sizes::{PLACEHOLDER, replaced};
 use super::text_file::TextFile;
-use super::{Caller, Fs, read_only, superseded};
+use super::uploads::Upload;
+use super::{Caller, Fs, superseded};
 use crate::report::{Error, Kind, Result};
 use crate::store::Object;
 use crate::tree::Entries;
 use crate::view::{Reader, View};
+use crate::work;
 
 const MAX_HANDLES: usize = 65_536;
 /// Two looks at the end of a file are two polls if they are this far apart.
@@ -26,6 +28,13 @@ const POLL_PAUSE: Duration = Duration::from_millis(20);
 /// Through the page cache, the last read, the end of file and a seek all look alike. A plain reader stays under this.
 const CACHED_POLLS_TO_FOLLOW: u32 = 4;
 const PASSTHROUGH_READ_AHEAD: u64 = 8 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+    Truncate,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Caching {
@@ -47,6 +56,7 @@ pub(super) enum Handle {
     Text(Arc<Inode>, Arc<TextHandle>),
     Passthrough(Arc<Object>),
     Live(Arc<Inode>),
+    Upload(Arc<Upload>),
     /// The replay process's. What it writes goes nowhere.
     Replay,
 }
@@ -76,6 +86,10 @@ impl Handles {
 
     pub fn text(&self, number: u64) -> Option<Arc<TextHandle>> {
         if let Handle::Text(_, handle) = &*self.get(number).ok()? { Some(handle.clone()) } else { None }
+    }
+
+    pub fn holds(&self, upload: &Arc<Upload>) -> bool {
+        self.open.lock().values().any(|handle| matches!(&**handle, Handle::Upload(held) if Arc::ptr_eq(held, upload)))
     }
 
     pub fn count(&self) -> usize {
@@ -123,11 +137,12 @@ impl TextHandle {
 }
 
 impl Fs {
-    pub fn open(&self, caller: &Caller, number: u64, for_writing: bool) -> Result<(u64, Caching)> {
+    pub fn open(&self, caller: &Caller, number: u64, access: Access) -> Result<(u64, Caching)> {
         let inode = self.inode(number)?;
         let (handle, caching) = match &inode.node {
-            _ if for_writing && self.replay.is_replayer(caller) => (Handle::Replay, Caching::Direct),
-            _ if for_writing => return Err(read_only()),
+            _ if access != Access::Read && self.replay.is_replayer(caller) => (Handle::Replay, Caching::Direct),
+            Node::Upload(upload) => (self.open_upload(caller, upload, access == Access::Truncate)?, Caching::Direct),
+            _ if access != Access::Read => return Err(self.refusal_to_change()),
             Node::Text(text) => {
                 return self.retry_if_stale(caller, &inode, text, || self.open_text(caller, &inode, text));
             }
@@ -191,12 +206,16 @@ impl Fs {
         }
     }
 
-    pub fn release(&self, handle: u64) {
+    /// This never waits.
+    pub fn release(self: &Arc<Self>, handle: u64) {
         let closed = self.handles.open.lock().remove(&handle);
-        if let Some(Handle::Text(inode, handle)) = closed.as_deref()
-            && let Node::Text(text) = &inode.node
-        {
-            self.close_text(text, handle);
+        match closed.as_deref() {
+            Some(Handle::Text(inode, handle)) if let Node::Text(text) = &inode.node => self.close_text(text, handle),
+            Some(Handle::Upload(upload)) => {
+                let (fs, upload) = (self.clone(), upload.clone());
+                work::spawn(move || fs.release_upload(&upload));
+            }
+            _ => {}
         }
     }
 
@@ -222,6 +241,7 @@ impl Fs {
                 Some(if range.is_empty() { Vec::new() } else { vec![reader.read(range.clone(), range.end)?] })
             }
             (Handle::Live(inode), Some(caller)) => Some(vec![self.read_live(caller, inode, offset, len)?]),
+            (Handle::Upload(upload), _) => Some(vec![upload.read(offset, len)?.into()]),
             (Handle::Directory(_) | Handle::Replay, _) => return Err(superseded()),
         };
         self.engine.report().counters.bytes_served.add(pieces.iter().flatten().map(|piece| piece.len() as u64).sum());

@@ -7,6 +7,7 @@ mod access;
 mod allowances;
 mod caller;
 mod changes;
+mod commits;
 mod directories;
 mod events;
 mod handles;
@@ -16,6 +17,7 @@ mod node;
 mod programs;
 mod sizes;
 mod text_file;
+mod uploads;
 mod writes;
 
 use std::ffi::OsStr;
@@ -26,9 +28,10 @@ pub use access::AccessOptions;
 pub use caller::Caller;
 pub use directories::ListedName;
 pub use events::{Event, EventKind};
-pub use handles::{Caching, ReadRoute};
+pub use handles::{Access, Caching, ReadRoute};
 pub use node::{Attributes, FileKind};
 pub use sizes::SizeOptions;
+pub use writes::Writing;
 
 use self::allowances::Allowances;
 use self::events::Replay;
@@ -69,6 +72,8 @@ pub struct Fs {
     engine: Arc<Engine>,
     root: Arc<Folder>,
     options: FsOptions,
+    /// Set by `--writable`.
+    writing: Option<Writing>,
     monitor: Monitor,
     inodes: Inodes<Node>,
     handles: Handles,
@@ -81,7 +86,7 @@ pub struct Fs {
 }
 
 impl Fs {
-    pub fn new(engine: Arc<Engine>, root: Arc<Folder>, options: FsOptions) -> Arc<Self> {
+    pub fn new(engine: Arc<Engine>, root: Arc<Folder>, options: FsOptions, writing: Option<Writing>) -> Arc<Self> {
         Arc::new(Self {
             monitor: Monitor::new(engine.catalog.clone(), options.refresh.clone()),
             inodes: Inodes::new(Node::root()),
@@ -94,6 +99,7 @@ impl Fs {
             engine,
             root,
             options,
+            writing,
         })
     }
 
@@ -141,6 +147,6 @@ fn superseded() -> Error {
     Error::new(Kind::Superseded, "the name now stands for something else")
 }
 
-pub fn read_only() -> Error {
+fn read_only() -> Error {
     Error::new(Kind::ReadOnly, "the mount is read-only; --writable lets new files in")
 }

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use super::directories::DirectoryNode;
 use super::live::LiveFile;
 use super::text_file::TextFile;
+use super::uploads::Upload;
 use super::{Caller, Fs, superseded};
 use crate::report::{Error, Result};
 use crate::store::Object;
@@ -19,6 +20,7 @@ pub(super) enum Node {
     Text(TextFile),
     Passthrough(Arc<Object>),
     Live(LiveFile),
+    Upload(Arc<Upload>),
     /// A name that is gone, shown only to the process that replays its removal.
     Ghost(FileKind),
 }
@@ -51,7 +53,7 @@ impl Node {
             Self::Directory(_) => FileKind::Directory,
             Self::Link(_) => FileKind::Link,
             Self::Ghost(kind) => *kind,
-            Self::Text(_) | Self::Passthrough(_) | Self::Live(_) => FileKind::File,
+            Self::Text(_) | Self::Passthrough(_) | Self::Live(_) | Self::Upload(_) => FileKind::File,
         }
     }
 }
@@ -65,6 +67,7 @@ impl Fs {
             Node::Text(text) => (text.size_for_lookup(), text.modified()),
             Node::Passthrough(object) => (object.size, Some(object.modified)),
             Node::Live(live) => live.size_and_time(),
+            Node::Upload(upload) => (upload.size(), Some(SystemTime::now())),
             Node::Ghost(_) => (0, None),
         };
         let (kind, (uid, gid)) = (inode.node.kind(), self.options.access.owner());
@@ -74,7 +77,8 @@ impl Fs {
             modified: modified.unwrap_or(self.mounted_at),
             linked: true,
             // On a shared mount, each user's right to a name is checked at each use.
-            name_is_cacheable: !self.is_shared() && !matches!(inode.node, Node::Live(_) | Node::Ghost(_)),
+            name_is_cacheable: !self.is_shared()
+                && !matches!(inode.node, Node::Live(_) | Node::Upload(_) | Node::Ghost(_)),
             kind,
             size,
             uid,

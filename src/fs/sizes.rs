@@ -97,7 +97,7 @@ impl Fs {
         }
     }
 
-    fn measure(&self, caller: &Caller, inode: &Inode, text: &TextFile) -> Result<()> {
+    pub(super) fn measure(&self, caller: &Caller, inode: &Inode, text: &TextFile) -> Result<()> {
         // New rows may come in while the earlier ones are measured.
         loop {
             self.measure_view(caller, inode, &self.view_to_measure(caller, inode, text)?)?;

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use fuser::*;
 
 use super::requests::{Requests, Subject};
-use crate::fs::{Attributes, Caching, Caller, FileKind, Fs, ReadRoute};
+use crate::fs::{Access, Attributes, Caching, Caller, FileKind, Fs, ReadRoute};
 use crate::report::{Result, catch_panic};
 
 /// The kernel keeps no attributes: each caller must be told a size of its own.
@@ -181,16 +181,20 @@ impl Filesystem for Adapter {
     }
 
     fn open(&self, request: &Request, inode: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
-        let for_writing = flags.acc_mode() != OpenAccMode::O_RDONLY || flags.0 & libc::O_TRUNC != 0;
+        let access = match flags.acc_mode() {
+            _ if flags.0 & libc::O_TRUNC != 0 => Access::Truncate,
+            OpenAccMode::O_RDONLY => Access::Read,
+            _ => Access::Write,
+        };
         self.opened(request, reply, inode, move |fs, caller| {
-            let (handle, caching) = fs.open(caller, inode.0, for_writing)?;
+            let (handle, caching) = fs.open(caller, inode.0, access)?;
             let caching = if caching == Caching::Direct { FopenFlags::FOPEN_DIRECT_IO } else { FopenFlags::empty() };
             // Without KEEP_CACHE, an open would drop the pages that other handles are using.
             Ok((
                 handle,
                 caching
                     | FopenFlags::FOPEN_KEEP_CACHE
-                    | if for_writing { FopenFlags::empty() } else { FopenFlags::FOPEN_NOFLUSH },
+                    | if access != Access::Read { FopenFlags::empty() } else { FopenFlags::FOPEN_NOFLUSH },
             ))
         });
     }

@@ -52,7 +52,7 @@ impl Requests {
         reply: R,
         subject: Subject,
         work: impl FnOnce(&Arc<Fs>, &Caller) -> Result<T> + Send + 'static,
-        answer: impl FnOnce(&Fs, Option<R>, T) + Send + 'static,
+        answer: impl FnOnce(&Arc<Fs>, Option<R>, T) + Send + 'static,
     ) {
         let (uid, gid) = (request.uid().unwrap_or(u32::MAX), request.gid().unwrap_or(u32::MAX));
         let (id, caller) =

@@ -48,6 +48,8 @@ pub struct Member {
     pub keys: Vec<(String, Option<String>)>,
     /// The table's stored columns, whose names, order and types the rows take.
     pub fields: Option<Vec<Field>>,
+    /// Other files nearby. The rows take the schema of the first that has just their columns.
+    pub neighbours: Vec<Vec<Field>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -22,6 +22,8 @@ pub struct Expectations {
     /// The partition keys that the destination's path already gives.
     pub fixed_keys: Vec<(String, Option<String>)>,
     pub never_null: HashSet<String>,
+    /// With no `table`, the rows join the first of these that has just their columns.
+    pub neighbours: Vec<Vec<Field>>,
 }
 
 impl Expectations {
@@ -91,7 +93,12 @@ impl Plan {
         };
         let mut columns = plan.shape(survey, expected)?;
         assign_roles(&mut columns, survey, expected)?;
-        if let Some(table) = &expected.table {
+        let stored = columns.iter().filter(|column| column.role == Role::Stored);
+        let names: HashSet<String> = stored.map(|column| column.name.to_lowercase()).collect();
+        let is_alike = |fields: &&Vec<Field>| {
+            fields.len() == names.len() && fields.iter().all(|field| names.contains(&field.name.to_lowercase()))
+        };
+        if let Some(table) = expected.table.as_ref().or(expected.neighbours.iter().find(is_alike)) {
             columns = join_table(columns, table)?;
         }
         for column in &mut columns {

@@ -34,6 +34,7 @@ pub fn write(request: &Request) -> Result<Published> {
         partition_by: destination.partition_by.clone(),
         keys_exist: destination.holds_data,
         fixed_keys: member.keys,
+        neighbours: member.neighbours,
         never_null: destination
             .model
             .iter()

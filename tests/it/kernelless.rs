@@ -6,7 +6,7 @@ use std::sync::Arc;
 use clap::Parser;
 use parquetfs::cache::{Budget, DiskCache};
 use parquetfs::dataset::{Catalog, DatasetOptions, Folder};
-use parquetfs::fs::{Caller, Fs, FsOptions, ReadRoute};
+use parquetfs::fs::{Access, Caller, Fs, FsOptions, ReadRoute};
 use parquetfs::report::Result;
 use parquetfs::store::{Location, Surroundings};
 use parquetfs::text::{Dialect, TextOptions};
@@ -43,6 +43,7 @@ impl Kernelless {
             Engine::new(catalog.clone(), Dialect::new(options.text)?, &surroundings),
             Folder::root(&catalog),
             options.fs,
+            None,
         );
         Ok(Self {
             fs,
@@ -73,7 +74,7 @@ impl Kernelless {
     pub fn open(&self, path: &str) -> Result<OpenFile<'_>> {
         let inodes = self.walk(path)?;
         let (handle, _) =
-            self.fs.open(&self.caller, inodes[inodes.len() - 1], false).inspect_err(|_| self.forget(&inodes))?;
+            self.fs.open(&self.caller, inodes[inodes.len() - 1], Access::Read).inspect_err(|_| self.forget(&inodes))?;
         Ok(OpenFile { on: self, inodes, handle })
     }
 }

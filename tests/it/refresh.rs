@@ -41,7 +41,7 @@ impl<'a> Background<'a> {
     }
 
     #[track_caller]
-    fn wait_for_part(&self, part: &str) {
+    pub fn wait_for_part(&self, part: &str) {
         eventually(&format!("the output has {part:?}"), || self.output().contains(part));
     }
 }

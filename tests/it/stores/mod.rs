@@ -8,6 +8,7 @@ mod credentials;
 mod failures;
 mod mounted;
 mod reading;
+mod refreshing;
 mod suite;
 mod web_files;
 
