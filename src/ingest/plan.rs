@@ -98,7 +98,11 @@ impl Plan {
             plan.judge(column, survey, expected);
         }
         if !columns.iter().any(|column| column.role == Role::Stored) {
-            let cause = if columns.is_empty() { "the input is empty" } else { "every column is a partition key" };
+            let cause = if columns.iter().all(|column| column.role == Role::Padding) {
+                "the input is empty"
+            } else {
+                "every column is a partition key"
+            };
             return Err(Error::invalid(format_args!("{cause}, so there is no column to store")));
         }
         Ok(Self { columns, ..plan })

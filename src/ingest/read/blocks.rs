@@ -148,7 +148,9 @@ impl Blocks {
                     }
                     size = unread.text.len() * 2;
                     if unread.ended || size > reader.shares.longest_row() {
-                        return Err(Error::invalid("found no first row; is a quote never closed?"));
+                        return Err(Error::invalid(
+                            "found no first row: a quote is never closed, or every line was skipped",
+                        ));
                     }
                     unread.fill(size)?;
                 };

@@ -72,14 +72,14 @@ pub fn tokenise(text: &mut [u8], first_line: u64, dialect: &Dialect) -> Result<R
         let row = &mut cells[range.clone()];
         let place = Place::Line(first_line + u64::from(line));
         let is_empty = row.iter().all(|cell| cell.of(text).iter().all(|byte| *byte == b' '));
-        // TSV has no other way to write a row of one null.
-        if is_empty && (dialect.skip_empty_rows || row.len() != width || width == 1 && dialect.syntax.quoted) {
+        // In a table of one column, a blank line is how most programs write null.
+        if is_empty && (dialect.skip_empty_rows || row.len() != width) {
             continue;
         }
         if row.len() != width {
             return Err(ragged(text, row, dialect).at(place));
         }
-        empty_rows += usize::from(is_empty && width > 1);
+        empty_rows += usize::from(is_empty && (width > 1 || dialect.syntax.quoted));
         if any_may_differ || has_quotes {
             for (cell, name) in row.iter_mut().zip(dialect.names.iter()) {
                 if any_may_differ || text[cell.start as usize] == b'"' {

@@ -147,7 +147,9 @@ fn a_table_of_one_column_survives() {
     let (written, read) = travel(&[("VARCHAR", text)], 0);
     assert_eq!(written, read);
     assert_eq!(super::convert("in.csv", "n\n1\n\"\"\n3\n", &[]).0, ["BIGINT"]);
-    assert_eq!(super::convert("in.tsv", "n\n1\n\n3\n", &[]).1, "n\n1\n\"\"\n3\n");
+    for name in ["in.csv", "in.tsv"] {
+        assert_eq!(super::convert(name, "n\n1\n\n3\n", &[]).1, "n\n1\n\"\"\n3\n");
+    }
 }
 
 #[test]
