@@ -107,7 +107,7 @@ impl DiskCache {
         }
     }
 
-    /// For entries that cost more to write than to make: keeps the write out of a reader's way.
+    /// For entries that cost more to write than to make: the write waits until no more of them come.
     pub fn put_soon(self: &Arc<Self>, owner: Fingerprint, name: &'static str, value: Vec<u8>) {
         let mut deferred = self.deferred.lock();
         deferred.push((owner, name, value));
@@ -118,7 +118,10 @@ impl DiskCache {
         } else if waiting == 1 {
             let cache = self.clone();
             work::spawn(move || {
-                std::thread::sleep(DEFERRAL);
+                let mut waiting = 0;
+                while std::mem::replace(&mut waiting, cache.deferred.lock().len()) < waiting {
+                    std::thread::sleep(DEFERRAL);
+                }
                 cache.flush();
             });
         }

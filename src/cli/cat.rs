@@ -85,12 +85,13 @@ impl CatCommand {
         _ = fcntl(&file, FcntlArg::F_SETPIPE_SZ(1 << 20));
         let mut out = BufWriter::with_capacity(128 << 10, Output { file, closed: false });
         let result = self.write_table(&source, &mut out).and_then(|()| Ok(out.flush()?));
-        drop(spooled);
-        if out.get_ref().closed { Ok(()) } else { result }
+        let name = if spooled.is_some() { "standard input" } else { &source.engine.catalog.description };
+        if out.get_ref().closed { Ok(()) } else { result.map_err(|error| error.renaming_file(&source.engine.catalog.description, name)) }
     }
 
-    fn spool(&mut self) -> Result<tempfile::NamedTempFile> {
-        let mut spooled = tempfile::Builder::new().prefix("stdin-").suffix(".parquet").tempfile()?;
+    /// The copy has no name, so that nothing is left behind however this process ends.
+    fn spool(&mut self) -> Result<File> {
+        let mut spooled = tempfile::tempfile()?;
         let copied = match self.source.as_os_str() == "-" {
             true => io::copy(&mut io::stdin().lock(), &mut spooled),
             false => File::open(&self.source).and_then(|mut pipe| io::copy(&mut pipe, &mut spooled)),
@@ -98,7 +99,7 @@ impl CatCommand {
         if copied.in_file(self.source.display())? == 0 {
             return Err(Error::corrupt("it is empty, so it is not Parquet").in_file("standard input"));
         }
-        (self.source, self.read.dataset.layout, self.follow) = (spooled.path().to_owned(), Some(Layout::Single), false);
+        (self.source, self.read.dataset.layout, self.follow) = (format!("/proc/self/fd/{}", spooled.as_raw_fd()).into(), Some(Layout::Single), false);
         Ok(spooled)
     }
 

@@ -146,7 +146,12 @@ pub fn unmount(given: &Path, force: bool) -> Result<()> {
     }
     let status: Option<serde_json::Value> =
         std::fs::read(point.join("status.json")).ok().and_then(|text| serde_json::from_slice(&text).ok());
-    let daemon = status.and_then(|status| status["pid"].as_u64());
+    // The id may be another process's, if the daemon is in another pid namespace.
+    let serves_fuse = |process: &PathBuf| {
+        let mut descriptors = process.join("fd").read_dir().into_iter().flatten().flatten();
+        descriptors.any(|descriptor| descriptor.path().read_link().is_ok_and(|file| file == Path::new("/dev/fuse")))
+    };
+    let daemon = status.map(|status| PathBuf::from(format!("/proc/{}", status["pid"]))).filter(serves_fuse);
     // The replay of an event holds the mount for a moment.
     let attempt = || detach(&point, is_dead(&point));
     let detached = (0..10)
@@ -158,12 +163,8 @@ pub fn unmount(given: &Path, force: bool) -> Result<()> {
             Err(error.and("leave it and close its files, or use --force"))
         };
     }
-    // The id may be another process's if the daemon is in another pid namespace.
-    let is_running = |pid| {
-        std::fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|program| program.to_string_lossy().contains(SUBTYPE))
-    };
     let deadline = Instant::now() + EXIT_WAIT;
-    while daemon.is_some_and(is_running) && Instant::now() < deadline {
+    while daemon.as_ref().is_some_and(|process| process.join("exe").read_link().is_ok()) && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(2));
     }
     Ok(())

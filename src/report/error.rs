@@ -76,6 +76,12 @@ impl Error {
         self
     }
 
+    /// For a file that stands in for the one that the user knows.
+    pub fn renaming_file(mut self, from: &str, to: &str) -> Self {
+        self.0.file.iter_mut().filter(|file| *file == from).for_each(|file| to.clone_into(file));
+        self
+    }
+
     pub fn in_column(mut self, column: &str) -> Self {
         self.0.column.get_or_insert_with(|| column.to_owned());
         self

@@ -222,6 +222,16 @@ fn options_change_who_waits() {
 }
 
 #[test]
+fn sendfile_is_whole_on_a_direct_handle_too() {
+    let sandbox = Sandbox::new();
+    sandbox.add("data/a.parquet", 0..30_000);
+    let mount = sandbox.mount("data", &["--segment-rows", "1000", "--streaming-program", "python"]);
+    let script = format!("import os\nfd = os.open('{}/tables/all.csv', os.O_RDONLY)\nwhile os.sendfile(1, fd, None, 1 << 20): pass", mount.point.display());
+    assert!(sandbox.python(&script) == sample::csv(0..30_000));
+    assert_eq!(mount.counter("segments_measured"), 0);
+}
+
+#[test]
 fn a_shell_can_tell_an_empty_view() {
     let sandbox = Sandbox::new();
     sandbox.add("data/a.parquet", 0..0);

@@ -12,7 +12,7 @@ use crate::sample::csv;
 fn writable() -> (Sandbox, Mount) {
     let sandbox = Sandbox::new();
     sandbox.add("data/old.parquet", 0..3);
-    sandbox.write("new.csv", "code,price\n007,1.50\n");
+    sandbox.write("new.csv", "code,price\n007,1.25\n");
     let mount = sandbox.mount("data", &["--writable"]);
     sandbox.shell("ln -s mnt0/files mnt");
     (sandbox, mount)
@@ -36,12 +36,12 @@ fn everyday_ways_of_copying_make_parquet() {
         "cp new.csv mnt/a.csv; cp -p new.csv mnt/b.csv; cat new.csv > mnt/c.csv; { head -n 1 new.csv; tail -n 1 new.csv; } > mnt/d.csv
         cp new.csv e.csv; mv e.csv mnt/; mkdir -p local/sub mnt/made; cp new.csv local/sub/f.csv; rsync -a local/ mnt/
         cp new.csv mnt/g.csv.tmp; mv mnt/g.csv.tmp mnt/g.csv; tr , '\\t' < new.csv > mnt/made/h.tsv
-        echo '{\"code\": \"007\", \"price\": 1.50}' > mnt/i.jsonl",
+        echo '{\"code\": \"007\", \"price\": 1.25}' > mnt/i.jsonl",
     );
     let names = ["a", "b", "c", "d", "e", "g", "i", "made/h", "old", "sub/f"];
     assert_eq!(source_files(&sandbox), names.map(|name| format!("{name}.parquet")).join(" ") + "\n");
     for name in names.iter().filter(|name| **name != "old") {
-        assert_eq!(mount.read(&format!("files/{name}.csv")), "code,price\n007,1.50\n", "{name}");
+        assert_eq!(mount.read(&format!("files/{name}.csv")), "code,price\n007,1.25\n", "{name}");
     }
     assert_eq!(mount.errors(), "");
 }
@@ -136,6 +136,6 @@ fn a_temporary_file_that_is_never_renamed_is_kept_and_reported() {
     drop(mount);
     assert_eq!(
         (sandbox.shell("cat .cache/parquetfs/*/uploads/*a.csv.part"), source_files(&sandbox)),
-        ("code,price\n007,1.50\n".to_owned(), "old.parquet\n".to_owned())
+        ("code,price\n007,1.25\n".to_owned(), "old.parquet\n".to_owned())
     );
 }

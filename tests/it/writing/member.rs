@@ -14,6 +14,7 @@ fn add(sandbox: &Sandbox, text: &str, path: &str, cancel: &Cancel) -> Result<Pub
     let budget = Budget { total: Budget::SMALLEST };
     let surroundings = Surroundings { report: Default::default(), budget, disk: None, excluded: Vec::new() };
     let member = Member {
+        neighbours: Vec::new(),
         keys: vec![("day".to_owned(), Some("3".to_owned()))],
         fields: Some(vec![Field { name: "v".to_owned(), ty: Type::signed(16) }]),
     };
