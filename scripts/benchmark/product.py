@@ -71,4 +71,4 @@ class Parquetfs:
             subprocess.run([self.binary, "cat", source.location, "--cache-dir", cache], stdout=output, check=True)
 
     def write(self, csv: Path, parquet: Path) -> None:
-        subprocess.run([self.binary, "write", csv, parquet], stdout=subprocess.DEVNULL, check=True)
+        subprocess.run([self.binary, "write", "--quiet", csv, parquet], stdout=subprocess.DEVNULL, check=True)

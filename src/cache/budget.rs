@@ -68,9 +68,9 @@ impl Permits {
         Self { capacity, queue: Mutex::default(), changed: Condvar::new() }
     }
 
-    /// A job larger than the whole capacity runs alone.
+    /// Two jobs may always run, however large: those of one scan mostly hold the same pages.
     pub fn acquire(&self, bytes: usize) -> Permit<'_> {
-        let bytes = bytes.min(self.capacity);
+        let bytes = bytes.min(self.capacity / 2);
         let mut queue = self.queue.lock();
         let ticket = queue.next_ticket;
         queue.next_ticket += 1;

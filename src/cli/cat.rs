@@ -86,7 +86,11 @@ impl CatCommand {
         let mut out = BufWriter::with_capacity(128 << 10, Output { file, closed: false });
         let result = self.write_table(&source, &mut out).and_then(|()| Ok(out.flush()?));
         let name = if spooled.is_some() { "standard input" } else { &source.engine.catalog.description };
-        if out.get_ref().closed { Ok(()) } else { result.map_err(|error| error.renaming_file(&source.engine.catalog.description, name)) }
+        if out.get_ref().closed {
+            Ok(())
+        } else {
+            result.map_err(|error| error.renaming_file(&source.engine.catalog.description, name))
+        }
     }
 
     /// The copy has no name, so that nothing is left behind however this process ends.
@@ -99,7 +103,8 @@ impl CatCommand {
         if copied.in_file(self.source.display())? == 0 {
             return Err(Error::corrupt("it is empty, so it is not Parquet").in_file("standard input"));
         }
-        (self.source, self.read.dataset.layout, self.follow) = (format!("/proc/self/fd/{}", spooled.as_raw_fd()).into(), Some(Layout::Single), false);
+        (self.source, self.read.dataset.layout, self.follow) =
+            (format!("/proc/self/fd/{}", spooled.as_raw_fd()).into(), Some(Layout::Single), false);
         Ok(spooled)
     }
 

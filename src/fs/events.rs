@@ -141,8 +141,12 @@ impl Fs {
         directories.sort_by_cached_key(|inode| inode.path());
         for inode in directories.iter().filter(|inode| self.is_current(inode)) {
             let Node::Directory(directory) = &inode.node else { continue };
-            if let Some(entries) = self.known_entries(directory).filter(|_| !directory.announced.lock().is_unnoticed())
-            {
+            let may_be_watched = match *directory.announced.lock() {
+                Announced::Names(..) => true,
+                Announced::Noticed(_) | Announced::New(_) => directory.folder().is_some(),
+                Announced::Unnoticed => false,
+            };
+            if let Some(entries) = may_be_watched.then(|| self.known_entries(directory)).flatten() {
                 self.announce(inode, directory, entries, &mut events);
             }
         }

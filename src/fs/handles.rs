@@ -12,7 +12,7 @@ use super::allowances::ProcessKey;
 use super::kernel_size::look_ahead_for;
 use super::node::{Inode, Node};
 use super::programs::Program;
-use super::sizes::{PLACEHOLDER, replaced};
+use super::sizes::replaced;
 use super::text_file::TextFile;
 use super::uploads::Upload;
 use super::{Caller, Fs, superseded};
@@ -40,7 +40,10 @@ pub enum Access {
 pub enum Caching {
     /// The kernel keeps the pages from one open to the next.
     Keep,
+    /// This handle goes past the pages, and other handles keep them.
     Direct,
+    /// The contents change, so even pages that `sendfile` has left are dropped.
+    Never,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,14 +144,12 @@ impl Fs {
         let inode = self.inode(number)?;
         let (handle, caching) = match &inode.node {
             _ if access != Access::Read && self.replay.is_replayer(caller) => (Handle::Replay, Caching::Direct),
-            Node::Upload(upload) => (self.open_upload(caller, upload, access == Access::Truncate)?, Caching::Direct),
+            Node::Upload(upload) => (self.open_upload(caller, upload, access == Access::Truncate)?, Caching::Never),
             _ if access != Access::Read => return Err(self.refusal_to_change()),
             Node::Text(text) => {
                 return self.retry_if_stale(caller, &inode, text, || self.open_text(caller, &inode, text));
             }
-            Node::Live(live) => {
-                self.open_live(caller, live).map(|()| (Handle::Live(inode.clone()), Caching::Direct))?
-            }
+            Node::Live(live) => self.open_live(caller, live).map(|()| (Handle::Live(inode.clone()), Caching::Never))?,
             Node::Passthrough(object) if self.is_current(&inode) => {
                 self.check_file(caller, object).map(|()| (Handle::Passthrough(object.clone()), Caching::Keep))?
             }
@@ -159,14 +160,16 @@ impl Fs {
 
     fn open_text(&self, caller: &Caller, inode: &Arc<Inode>, text: &TextFile) -> Result<(u64, Caching)> {
         let program = self.program(caller);
-        let (handle, view) = loop {
+        let handle = loop {
             let view = self.view_for(caller, inode, text)?;
             let reader = Arc::new(Reader::new(view.clone()));
+            if matches!(program, Program::DirectReader | Program::Filter) && self.engine.catalog.store().is_local() {
+                reader.expect_scan(0);
+            }
             if program.needs_size() {
                 self.measure_view(caller, inode, &view)?;
-            } else if view.size_from_index(&caller.cancel.within(Duration::from_millis(2))).is_none() {
-                // Shows that the text is longer than any placeholder, or else measures it.
-                reader.look_past(look_ahead_for(0), &caller.cancel)?;
+            } else {
+                view.size_from_index(&caller.cancel.within(Duration::from_millis(2)));
             }
             let is_follower = program == Program::Follower;
             let is_direct =
@@ -183,14 +186,12 @@ impl Fs {
             let _transition = caller.cancel.lock(&text.transition)?;
             if text.view().is_some_and(|current| Arc::ptr_eq(&current, &view)) {
                 text.state.lock().handles.push(handle.clone());
-                break (handle, view);
+                break handle;
             }
         };
         let caching = if handle.is_direct { Caching::Direct } else { Caching::Keep };
-        let told = match handle.is_direct && !program.needs_size() && view.known_len() > PLACEHOLDER {
-            true => self.raise_kernel_size_to(PLACEHOLDER, inode, text, &view, &caller.cancel),
-            false => self.raise_kernel_size(inode, text, &view, &caller.cancel),
-        };
+        let (reader, is_lazy) = (handle.reader.lock().clone(), handle.is_direct && !program.needs_size());
+        let told = self.raise_kernel_size_at_open(inode, text, &reader, is_lazy, &caller.cancel);
         let number = told.and_then(|()| self.handles.add(Handle::Text(inode.clone(), handle.clone())));
         Ok((number.inspect_err(|_| self.close_text(text, &handle))?, caching))
     }
@@ -273,6 +274,10 @@ impl Fs {
             if !text.kernel_reads_past(end, reader.view()) {
                 self.raise_kernel_size(inode, text, reader.view(), cancel)?;
             }
+        }
+        if route == ReadRoute::PageCache {
+            let served = &mut text.state.lock().kernel.served;
+            *served = end.max(*served);
         }
         if let Some(payer) = handle.payer.lock().take() {
             self.allowances.refund(payer, inode.number);

@@ -16,8 +16,11 @@ use crate::report::Result;
 use crate::view::{Reader, View};
 use crate::work::Cancel;
 
-/// No page is larger. The kernel fills a page that the size cuts through with zeros.
-const PAGE: u64 = 64 << 10;
+/// A floor is a whole number of pages, since the kernel fills a page that the size cuts through with zeros.
+fn page_size() -> u64 {
+    // SAFETY: the call takes only an integer.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+}
 
 #[derive(Default)]
 pub(super) struct KernelSize {
@@ -25,6 +28,8 @@ pub(super) struct KernelSize {
     pub floor: u64,
     /// What the kernel is known to hold at least.
     landed: u64,
+    /// How far pages have been served. They stay cached from one open to the next, and are read with no request.
+    pub served: u64,
     /// Whether the kernel holds the exact size, and no reply under way can change that.
     pub settled: bool,
 }
@@ -38,7 +43,7 @@ impl KernelSize {
 
 /// How far the text must be known before the page cache may have it up to `end`.
 pub(super) fn look_ahead_for(end: u64) -> u64 {
-    (end / PAGE + 1) * PAGE
+    (end + 1).next_multiple_of(page_size())
 }
 
 impl TextFile {
@@ -55,6 +60,24 @@ impl TextFile {
 }
 
 impl Fs {
+    /// Readies the kernel for a new handle. Looking past the first page also shows that the text is longer than
+    /// any placeholder, or else measures it. A `direct` handle may never use the page cache, so it gets the least.
+    pub(super) fn raise_kernel_size_at_open(
+        &self,
+        inode: &Inode,
+        text: &TextFile,
+        reader: &Reader,
+        direct: bool,
+        cancel: &Cancel,
+    ) -> Result<()> {
+        let (view, least) = (reader.view(), look_ahead_for(text.state.lock().kernel.served));
+        reader.look_past(least, cancel)?;
+        if direct && view.known_len() > least {
+            return self.raise_kernel_size_to(least, inode, text, view, cancel);
+        }
+        self.raise_kernel_size(inode, text, view, cancel)
+    }
+
     /// Gives the kernel the exact size if that is known, and else as much as is known to lie within the text.
     pub(super) fn raise_kernel_size(
         &self,
@@ -63,11 +86,11 @@ impl Fs {
         view: &Arc<View>,
         cancel: &Cancel,
     ) -> Result<()> {
-        let known = view.known_len() / PAGE * PAGE;
+        let known = view.known_len() / page_size() * page_size();
         self.raise_kernel_size_to(view.size().unwrap_or(known), inode, text, view, cancel)
     }
 
-    pub(super) fn raise_kernel_size_to(
+    fn raise_kernel_size_to(
         &self,
         size: u64,
         inode: &Inode,

@@ -51,6 +51,8 @@ pub trait Kernel: Send + Sync {
     fn raise_size(&self, inode: u64, size: u64, last_bytes: &[u8]) -> Result<()>;
     /// Waits for reads of those pages to be answered.
     fn drop_pages(&self, inode: u64, from: u64);
+    /// Asks it to forget inodes that nothing uses. Kernels before 6.18 do so only when short of memory.
+    fn prune(&self, inodes: &[u64]);
     /// Waits for lookups in that directory to be answered.
     fn drop_name(&self, parent: u64, name: &OsStr);
 }

@@ -14,7 +14,7 @@ use crate::units::parse_size;
 use crate::view::{Purpose, Reader, View};
 
 /// What a program that does not depend on the size sees until it is known, as in sysfs.
-pub const PLACEHOLDER: u64 = 4096;
+const PLACEHOLDER: u64 = 4096;
 const STICKY: u16 = 0o1000;
 /// A local view of up to this much Parquet is worth trying to measure for `ls -l`.
 const SMALL_SOURCE_BYTES: u64 = 8 << 20;

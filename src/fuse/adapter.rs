@@ -17,8 +17,7 @@ use crate::report::{Result, catch_panic};
 /// The kernel keeps no attributes: each caller must be told a size of its own.
 const ATTRIBUTE_LIFE: Duration = Duration::ZERO;
 const NAME_LIFE: Duration = Duration::from_secs(1);
-/// Programs size their reads by this.
-const BLOCK_SIZE: u32 = 256 << 10;
+/// Also given as the block size, which programs size their reads by.
 const MAX_REQUEST_BYTES: u32 = 1 << 20;
 
 pub struct Adapter(Requests);
@@ -107,7 +106,7 @@ fn file_attr(attributes: &Attributes) -> FileAttr {
         uid,
         gid,
         rdev: 0,
-        blksize: BLOCK_SIZE,
+        blksize: MAX_REQUEST_BYTES,
         flags: 0,
     }
 }
@@ -125,7 +124,9 @@ impl Filesystem for Adapter {
         let wanted = InitFlags::FUSE_PARALLEL_DIROPS
             | InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP
             | InitFlags::FUSE_ATOMIC_O_TRUNC
-            | InitFlags::FUSE_CACHE_SYMLINKS;
+            | InitFlags::FUSE_CACHE_SYMLINKS
+ // Or the kernel would drop a view's pages each time that it learns of more of its size.
+ | InitFlags::FUSE_EXPLICIT_INVAL_DATA;
         _ = config.add_capabilities(wanted & config.capabilities());
         _ = config.set_max_write(MAX_REQUEST_BYTES);
         // Read-ahead that waits for a slow file must leave room for that of others.
@@ -188,14 +189,12 @@ impl Filesystem for Adapter {
         };
         self.opened(request, reply, inode, move |fs, caller| {
             let (handle, caching) = fs.open(caller, inode.0, access)?;
-            let caching = if caching == Caching::Direct { FopenFlags::FOPEN_DIRECT_IO } else { FopenFlags::empty() };
-            // Without KEEP_CACHE, an open would drop the pages that other handles are using.
-            Ok((
-                handle,
-                caching
-                    | FopenFlags::FOPEN_KEEP_CACHE
-                    | if access != Access::Read { FopenFlags::empty() } else { FopenFlags::FOPEN_NOFLUSH },
-            ))
+            let caching = match caching {
+                Caching::Keep => FopenFlags::FOPEN_KEEP_CACHE,
+                Caching::Direct => FopenFlags::FOPEN_KEEP_CACHE | FopenFlags::FOPEN_DIRECT_IO,
+                Caching::Never => FopenFlags::FOPEN_DIRECT_IO,
+            };
+            Ok((handle, if access == Access::Read { caching | FopenFlags::FOPEN_NOFLUSH } else { caching }))
         });
     }
 

@@ -56,6 +56,10 @@ impl Kernel for Notifications {
         _ = self.0.inval_inode(INodeNo(inode), from as i64, 0);
     }
 
+    fn prune(&self, inodes: &[u64]) {
+        _ = self.0.prune(&Vec::from_iter(inodes.iter().copied().map(INodeNo)));
+    }
+
     fn drop_name(&self, parent: u64, name: &OsStr) {
         _ = self.0.inval_entry(INodeNo(parent), name);
     }

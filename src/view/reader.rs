@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::job::TextKey;
+use super::job::{Piece, TextKey};
 use super::layout::Spot;
 use super::sweep::{Sweep, Task};
 use super::{Purpose, RunId, View};
@@ -23,6 +23,7 @@ const STREAK_TO_READ_AHEAD: usize = 48 << 10;
 const STREAK_TO_DROP_BEHIND: usize = 8 << 20;
 /// An offset this far past what is measured is reached sooner by measuring than by rendering.
 const FAR_AHEAD: u64 = 64 << 20;
+const TINY_FILE_BYTES: u64 = 64 << 10;
 
 pub struct Reader {
     view: Arc<View>,
@@ -62,12 +63,23 @@ impl Reader {
 
     /// Waits until the text is known to reach past `offset`, or its size is known.
     pub fn look_past(&self, offset: u64, cancel: &Cancel) -> Result<()> {
-        if self.view.known_len() > offset { Ok(()) } else { self.text_at(offset, Some(cancel)).map(drop) }
+        if self.view.known_len() > offset || self.view.size().is_some() {
+            Ok(())
+        } else {
+            self.text_at(offset, Some(cancel)).map(drop)
+        }
+    }
+
+    /// Reads ahead from the start, for a program that is known to read on. A remote source earns it more slowly.
+    pub fn expect_scan(&self, offset: u64) {
+        self.note_read(offset, 0);
+        self.state.lock().streak =
+            if self.view.engine.catalog.store().is_local() { REORDERING as usize } else { 4 * STREAK_TO_READ_AHEAD };
     }
 
     /// Writes the text from `offset` to its end, and gives where that is.
     pub fn copy_to(&self, mut offset: u64, out: &mut impl Write, cancel: &Cancel) -> Result<u64> {
-        self.note_read(offset, STREAK_TO_READ_AHEAD * 4);
+        self.expect_scan(offset);
         while let Some(text) = self.text_at(offset, Some(cancel))?.filter(|text| !text.is_empty()) {
             self.note_read(offset, text.len());
             out.write_all(&text)?;
@@ -118,6 +130,13 @@ impl Reader {
         state.sweep.is_some()
     }
 
+    /// Sleeping on each tiny run that a worker has yet to finish would cost more than the run. True if it did another.
+    fn help_while_waiting(&self, piece: &Piece) -> bool {
+        let is_tiny = self.view.parts[piece.id.file].file.object.size < TINY_FILE_BYTES;
+        let sweep = (is_tiny && self.view.engine.text.is_loading(&piece.key)).then(|| self.state.lock().sweep.clone());
+        sweep.flatten().is_some_and(|sweep| sweep.help())
+    }
+
     fn drop_behind(&self, key: TextKey) {
         let mut state = self.state.lock();
         if !state.behind.contains(&key) {
@@ -155,6 +174,7 @@ impl Reader {
                     view.measure(Purpose::SizeOnly, cancel)?;
                     continue;
                 }
+                (None, Some(cancel)) if cancel.check().is_ok() && self.help_while_waiting(&piece) => continue,
                 (None, Some(cancel)) => cancel.check().and_then(|()| view.text(&piece, scanning))?,
             };
             self.drop_behind(piece.key);

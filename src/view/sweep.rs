@@ -14,7 +14,7 @@ use crate::report::{Error, Result, catch_panic};
 use crate::work::{self, CANCEL_CHECK, Cancel};
 
 /// Enough to ride out a job that decompresses large pages, and little enough to stay in the processor's cache.
-const WINDOW_PER_CORE: usize = 6 << 20;
+const WINDOW_PER_CORE: usize = 8 << 20;
 /// Read-ahead is at most this many times what the reader has read in a row.
 const RAMP: usize = 8;
 /// Workers that mostly wait for remote footers.
@@ -116,26 +116,32 @@ impl Sweep {
 
     fn work(self: Arc<Self>, mut claim: Claim) {
         loop {
-            let result = catch_panic(|| self.perform(claim));
-            let mut state = self.state.lock();
-            if let Claim::Open(file) = claim {
-                state.agenda.opened(&self.view, file);
-            }
-            // A reader meets the error when it gets there itself.
-            state.error = state.error.take().or(result.err());
-            match self.claim(&mut state) {
-                Some(next) => claim = next,
-                None => return self.retire(state),
-            }
+            let mut state = self.complete(claim);
+            let Some(next) = self.claim(&mut state) else {
+                state.workers -= 1;
+                self.idle.notify_all();
+                return;
+            };
+            claim = next;
             self.hire(&mut state);
         }
     }
 
-    fn retire(&self, mut state: MutexGuard<State>) {
-        state.workers -= 1;
-        if state.workers == 0 || state.error.is_some() {
-            self.idle.notify_all();
+    /// Does one job on the reader's own thread, if there is one that cannot wait on a remote store.
+    pub fn help(&self) -> bool {
+        let claim = self.view.engine.catalog.store().is_local().then(|| self.claim(&mut self.state.lock()));
+        claim.flatten().map(|claim| self.complete(claim)).is_some()
+    }
+
+    fn complete(&self, claim: Claim) -> MutexGuard<'_, State> {
+        let result = catch_panic(|| self.perform(claim));
+        let mut state = self.state.lock();
+        if let Claim::Open(file) = claim {
+            state.agenda.opened(&self.view, file);
         }
+        // A reader meets the error when it gets there itself.
+        state.error = state.error.take().or(result.err());
+        state
     }
 
     fn perform(&self, claim: Claim) -> Result<()> {

@@ -25,7 +25,11 @@ fn assert_whole(text: &[u8], blocks: &[String]) {
         let first: i64 = str::from_utf8(rest.split(|byte| *byte == b',').next().unwrap()).unwrap().parse().unwrap();
         assert!(!seen.contains(&first), "block {first} is repeated");
         seen.push(first);
-        rest = rest.strip_prefix(blocks[(first / BLOCK) as usize].as_bytes()).expect("a block has a wrong byte");
+        let block = blocks[(first / BLOCK) as usize].as_bytes();
+        let wrong = (0..block.len()).find(|at| rest.get(*at) != Some(&block[*at]));
+        let wrong = wrong.map(|at| (text.len() - rest.len() + at, rest.get(at)));
+        assert_eq!(wrong, None, "the offset and the byte, in {} bytes", text.len());
+        rest = &rest[block.len()..];
     }
 }
 

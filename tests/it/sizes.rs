@@ -226,9 +226,27 @@ fn sendfile_is_whole_on_a_direct_handle_too() {
     let sandbox = Sandbox::new();
     sandbox.add("data/a.parquet", 0..30_000);
     let mount = sandbox.mount("data", &["--segment-rows", "1000", "--streaming-program", "python"]);
-    let script = format!("import os\nfd = os.open('{}/tables/all.csv', os.O_RDONLY)\nwhile os.sendfile(1, fd, None, 1 << 20): pass", mount.point.display());
+    let script = format!(
+        "import os\nfd = os.open('{}/tables/all.csv', os.O_RDONLY)\nwhile os.sendfile(1, fd, None, 1 << 20): pass",
+        mount.point.display()
+    );
     assert!(sandbox.python(&script) == sample::csv(0..30_000));
     assert_eq!(mount.counter("segments_measured"), 0);
+}
+
+#[test]
+fn pages_that_an_earlier_reader_left_in_the_kernel_do_not_end_a_file() {
+    let sandbox = Sandbox::new();
+    sandbox.add("data/1.parquet", 0..3000);
+    let mount = sandbox.mount("data", &[]);
+    let read = || sandbox.shell(&format!("uniq {}/tables/all.csv", mount.point.display()));
+    assert!(read() == sample::csv(0..3000));
+    sandbox.add("data/2.parquet", 3000..6000);
+    eventually("the new rows show", || {
+        let text = read();
+        assert!(text == sample::csv(0..3000) || text == sample::csv(0..6000), "{} bytes", text.len());
+        text.len() > sample::csv(0..3000).len()
+    });
 }
 
 #[test]

@@ -149,6 +149,10 @@ fn cat_ends_quietly_on_a_closed_pipe_and_reads_standard_input() {
         sandbox.shell("cat a.parquet | $PARQUETFS cat - --format tsv --columns name,id | tail -n 1"),
         "name 44570\t199999\n"
     );
-    assert!(sandbox.shell("echo text, not Parquet | $PARQUETFS cat - 2>&1 || true").starts_with("parquetfs: standard input: it does not end"));
+    assert!(
+        sandbox
+            .shell("echo text, not Parquet | $PARQUETFS cat - 2>&1 || true")
+            .starts_with("parquetfs: standard input: it does not end")
+    );
     assert!(sandbox.shell("$PARQUETFS cat a.parquet 2>&1 > /dev/full || true").contains("No space left"));
 }
