@@ -44,7 +44,7 @@ class Source:
     @property
     def s3_concurrency(self) -> int:
         """By default a peer sends about one request a core, and spends most of its time waiting for replies."""
-        return max(CORES, 8 if self.layout is Layout.FILE else 64)
+        return max(CORES, 8 if self.layout is Layout.FILE else 240)
 
     @property
     def glob(self) -> str:

@@ -113,6 +113,8 @@ impl Catalog {
 
     /// A file that was there from the start, and that nobody is writing, is not on its way: it is broken.
     fn is_new(&self, object: &Object, seen_before: bool) -> bool {
-        object.born.map_or(seen_before, |born| born >= self.started) || is_open_for_writing(&object.path) != Some(false)
+        seen_before
+            || object.born.is_some_and(|born| born >= self.started)
+            || is_open_for_writing(&object.path) != Some(false)
     }
 }

@@ -47,7 +47,12 @@ impl<'a> Job<'a> {
         // The first pages' headers have come with that, and tell how far those pages really reach.
         let group = self.file.group_of(self.rows.start);
         if leaves.iter().all(|&leaf| Chunk { job: self, group, leaf }.page_of_row(self.rows.start).is_ok()) {
-            prefetch(self.file.byte_ranges(leaves, &(self.rows.start..self.rows.start + 1)));
+            let first_pages = self.file.byte_ranges(leaves, &(self.rows.start..self.rows.start + 1));
+            prefetch(first_pages.clone());
+            // Waiting here, a job on a slow object holds no memory that others need. It meets any error again.
+            _ = first_pages
+                .iter()
+                .try_for_each(|page| self.reader.borrow_mut().read(page.end - 1..page.end, page.end).map(drop));
         }
     }
 }

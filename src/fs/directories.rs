@@ -20,7 +20,13 @@ use crate::refresh::Table;
 use crate::report::{Error, Kind, Result};
 use crate::tree::{Child, Content, Entries, TABLES, projection};
 
-pub(super) type ReorderedTables = Mutex<HashMap<PathBuf, Arc<Table>>>;
+/// What outlives its inode, since a new one could not find it out again: the order of a table's late files
+/// and, with `--refresh off`, what each directory first held.
+#[derive(Default)]
+pub(super) struct Kept {
+    tables: HashMap<PathBuf, Arc<Table>>,
+    folders: HashMap<PathBuf, Arc<Folder>>,
+}
 
 pub(super) struct DirectoryNode {
     pub role: Role,
@@ -193,7 +199,7 @@ impl Fs {
             Child::Files(name) => Node::directory(Role::Files(folder(name))),
             Child::Table(name) => {
                 let folder = folder(name);
-                let kept = self.reordered.lock().remove(&folder.path);
+                let kept = self.kept.lock().tables.remove(&folder.path);
                 Node::directory(Role::Table(kept.unwrap_or_else(|| Table::new(folder, None))))
             }
             Child::TableOfFile(file) => Node::directory(Role::Table(Table::new(above.clone(), Some(file.clone())))),
@@ -228,12 +234,19 @@ impl Fs {
     }
 
     pub fn forget(&self, number: u64, lookups: u64) {
-        if let Some(inode) = self.inodes.forget(number, lookups)
-            && let Node::Directory(DirectoryNode { role: Role::Table(table), .. }) = &inode.node
-            && table.is_out_of_order()
-            && self.is_current(&inode)
-        {
-            self.reordered.lock().insert(table.folder.path.clone(), table.clone());
+        let Some(inode) = self.inodes.forget(number, lookups) else { return };
+        match as_directory(&inode).map(|directory| &directory.role) {
+            Ok(Role::Table(table))
+                if table.file.is_none()
+                    && (!self.monitor.is_on() || table.is_out_of_order())
+                    && self.is_current(&inode) =>
+            {
+                self.kept.lock().tables.insert(table.folder.path.clone(), table.clone());
+            }
+            Ok(Role::Files(folder)) if !self.monitor.is_on() => {
+                self.kept.lock().folders.insert(folder.path.clone(), folder.clone());
+            }
+            _ => {}
         }
     }
 

@@ -1,7 +1,7 @@
 //! Filesystem operations in our own types, testable with no kernel.
 //!
-//! Lock order: a text file's `transition`, then its `state`, then the inode table. Only `transition`
-//! is held across a fetch or a call into the kernel, and no read takes it.
+//! Lock order: a text file's `transition`, then the inode table, then the file's `state`. Only
+//! `transition` is held across a fetch or a call into the kernel, and no read takes it.
 
 mod access;
 mod allowances;
@@ -30,6 +30,7 @@ pub use directories::ListedName;
 pub use events::{Event, EventKind};
 pub use handles::{Access, Caching, ReadRoute};
 pub use node::{Attributes, FileKind};
+use parking_lot::Mutex;
 pub use sizes::SizeOptions;
 pub use writes::Writing;
 
@@ -81,8 +82,7 @@ pub struct Fs {
     handles: Handles,
     allowances: Allowances,
     replay: Replay,
-    /// Tables that the kernel has forgotten, kept for their order of late files.
-    reordered: directories::ReorderedTables,
+    kept: Mutex<directories::Kept>,
     kernel: OnceLock<Box<dyn Kernel>>,
     mounted_at: SystemTime,
 }
@@ -95,7 +95,7 @@ impl Fs {
             handles: Handles::default(),
             allowances: Allowances::default(),
             replay: Replay::default(),
-            reordered: Default::default(),
+            kept: Mutex::default(),
             kernel: OnceLock::new(),
             mounted_at: SystemTime::now(),
             engine,

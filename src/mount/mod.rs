@@ -4,6 +4,7 @@ mod daemon;
 mod points;
 mod replayer;
 
+use std::io::IsTerminal;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread;
@@ -22,8 +23,9 @@ use crate::work;
 pub fn serve(fs: &Arc<Fs>, source: &str, point: &Path, on_ready: impl FnOnce()) -> Result<()> {
     let runtime = work::runtime();
     let _inside = runtime.enter();
-    let [mut interrupt, mut terminate, mut hangup] =
-        [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
+    let [mut interrupt, mut terminate] = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+    // A terminal that closes ends a foreground mount, unless `nohup` or a redirection has moved it off that terminal.
+    let mut hangup = signal(SignalKind::hangup())?;
     let session = Session::mount(fs.clone(), source, point)
         .map_err(|error| points::explain_failed_mount(error, point, fs.is_shared()))?;
     let device = points::device_of(point);
@@ -38,12 +40,13 @@ pub fn serve(fs: &Arc<Fs>, source: &str, point: &Path, on_ready: impl FnOnce()) 
         .spawn(move || replayer::announce_changes(&announcer, &mounted_on, device))?;
     on_ready();
 
+    let on_terminal = std::io::stderr().is_terminal();
     let session_result = runtime.block_on(async {
         tokio::select! {
             result = session_end => Some(result),
             _ = interrupt.recv() => None,
             _ = terminate.recv() => None,
-            _ = hangup.recv() => None,
+            _ = hangup.recv(), if on_terminal => None,
         }
     });
     fs.stop();

@@ -244,6 +244,17 @@ fn watchers_get_real_events() {
 }
 
 #[test]
+fn refresh_off_keeps_a_directory_that_the_kernel_has_forgotten() {
+    let sandbox = Sandbox::new();
+    sandbox.add("data/sub/a.parquet", 0..1);
+    let fs = Kernelless::new(&sandbox.path("data"), None, &["--refresh=off"]).unwrap();
+    fs.open("files/sub/a.csv").unwrap();
+    sandbox.add("data/sub/b.parquet", 1..2);
+    assert_eq!(fs.fs.inode_count(), 1);
+    assert_eq!(fs.open(".tables/all.csv").unwrap().read(0, 100).unwrap(), csv(0..1).as_bytes());
+}
+
+#[test]
 fn a_burst_of_ten_thousand_files_is_announced_whole() {
     let sandbox = Sandbox::new();
     fs::create_dir(sandbox.path("data")).unwrap();

@@ -54,7 +54,7 @@ pub struct RemoteOptions {
     pub retries: u16,
 
     /// The most requests under way at once
-    #[arg(long, value_name = "N", default_value_t = 96, value_parser = value_parser!(u16).range(1..=1024))]
+    #[arg(long, value_name = "N", default_value_t = 240, value_parser = value_parser!(u16).range(1..=1024))]
     pub max_requests: u16,
 
     /// A larger file is uploaded in parts of this size
