@@ -31,7 +31,7 @@ pub fn any<F: zmij::Float + Into<f64> + Copy>(value: F, in_json: bool, out: &mut
     text.len() + 2 * quotes
 }
 
-/// Writes a few doubles with the same text as [`any`], and twice as fast.
+/// Writes a few doubles with the same text as [`any`], in less time.
 ///
 /// That branches on a value's size, which is mispredicted for half of any column of measurements, and
 /// each of its steps waits for the last. Here each step is taken for all the values in turn, with no
