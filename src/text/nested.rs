@@ -183,6 +183,10 @@ impl<'a> Assembler<'a> {
     fn leaf(&mut self, slot: usize, out: &mut Vec<u8>) {
         let cell = self.take_cell(slot);
         let cells = &self.tracks[slot].cells;
+        // Only in a corrupt file, which `check_all_used` goes on to refuse.
+        if cell >= cells.len() {
+            return out.extend_from_slice(b"null,");
+        }
         let (span, start) = (cells.span(cell..cell + 1), out.len());
         match cells.bytes[span.start..].first_chunk::<32>() {
             Some(fixed) if span.len() <= 32 => {
