@@ -8,7 +8,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -24,7 +24,7 @@ const CHECKSUM_LEN: usize = 8;
 /// What an entry costs at the least: a block of its own and one for its directory.
 const SMALLEST_COST: u64 = 8192;
 const DEFERRAL: Duration = Duration::from_millis(500);
-const MOST_DEFERRED: usize = 20_000;
+const MOST_DEFERRED_BYTES: usize = 32 << 20;
 
 pub struct DiskCache {
     root: PathBuf,
@@ -33,6 +33,7 @@ pub struct DiskCache {
     allowance: AtomicU64,
     trimming: Mutex<()>,
     deferred: Mutex<Vec<(Fingerprint, &'static str, Vec<u8>)>>,
+    deferred_bytes: AtomicUsize,
     flushing: Mutex<()>,
 }
 
@@ -56,6 +57,7 @@ impl DiskCache {
             allowance: AtomicU64::new(0),
             trimming: Mutex::default(),
             deferred: Mutex::default(),
+            deferred_bytes: AtomicUsize::new(0),
             flushing: Mutex::default(),
         }))
     }
@@ -109,11 +111,13 @@ impl DiskCache {
 
     /// For entries that cost more to write than to make: the write waits until no more of them come.
     pub fn put_soon(self: &Arc<Self>, owner: Fingerprint, name: &'static str, value: Vec<u8>) {
+        let entry = (owner, name, value);
+        let held = self.deferred_bytes.fetch_add(size_of_val(&entry) + entry.2.capacity(), Relaxed);
         let mut deferred = self.deferred.lock();
-        deferred.push((owner, name, value));
+        deferred.push(entry);
         let waiting = deferred.len();
         drop(deferred);
-        if waiting >= MOST_DEFERRED {
+        if held >= MOST_DEFERRED_BYTES {
             self.flush();
         } else if waiting == 1 {
             let cache = self.clone();
@@ -129,6 +133,7 @@ impl DiskCache {
 
     pub fn flush(&self) {
         let _one_at_a_time = self.flushing.lock();
+        self.deferred_bytes.store(0, Relaxed);
         let deferred = std::mem::take(&mut *self.deferred.lock());
         for (owner, name, value) in deferred {
             self.put(owner, name, &value);
