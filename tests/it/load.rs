@@ -68,7 +68,7 @@ fn many_readers_get_no_wrong_byte_and_leave_nothing_behind() {
                 stdout_of_success(sandbox.command("cat").arg(mount.path("files/big.csv")).output().unwrap()) == big
             ),
             1..8 => {
-                let output = sandbox.command(rng.choice(["cat", "uniq"])?).arg(view).output().unwrap();
+                let output = sandbox.command(rng.choice(["cat", "paste"])?).arg(view).output().unwrap();
                 let stale = String::from_utf8_lossy(&output.stderr).contains("Stale file handle");
                 (!stale).then(|| assert_whole(stdout_of_success(output).as_bytes(), &blocks));
             }
