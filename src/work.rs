@@ -12,7 +12,8 @@ use crate::report::{Error, Kind, Result};
 
 /// How often a wait looks at its [`Cancel`].
 pub const CANCEL_CHECK: Duration = Duration::from_millis(20);
-const MOST_THREADS_WITH_HUGE_PAGES: usize = 12;
+/// Up to this many threads, what the allocator keeps for each is too little to matter.
+const FEW_THREADS: usize = 12;
 
 static THREADS: AtomicUsize = AtomicUsize::new(0);
 
@@ -30,7 +31,7 @@ pub fn runtime() -> &'static Runtime {
 /// Huge pages make a lone scan faster. But the allocator gives each thread pages of its own,
 /// so with many threads they would stay mostly empty and take several times `--memory`.
 fn count_thread() {
-    if THREADS.fetch_add(1, Relaxed) == MOST_THREADS_WITH_HUGE_PAGES {
+    if THREADS.fetch_add(1, Relaxed) == FEW_THREADS {
         _ = nix::sys::prctl::set_thp_disable(true);
     }
 }
@@ -41,7 +42,13 @@ pub fn cores() -> usize {
 }
 
 pub fn spawn(job: impl FnOnce() + Send + 'static) {
-    runtime().spawn_blocking(job);
+    runtime().spawn_blocking(|| {
+        job();
+        // An idle thread would keep its pages, even those whose blocks other threads have freed.
+        if THREADS.load(Relaxed) > FEW_THREADS {
+            mimalloc::collect(true);
+        }
+    });
 }
 
 /// Tells long work that nobody waits for it any more.
