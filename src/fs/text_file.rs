@@ -11,7 +11,7 @@ use super::node::Inode;
 use super::{Caller, Fs, superseded};
 use crate::dataset::{Description, Freshness, Snapshot};
 use crate::refresh::Table;
-use crate::report::{Kind, Result};
+use crate::report::{Error, Kind, Result};
 use crate::tree::Content;
 use crate::view::{Purpose, View};
 use crate::work::Cancel;
@@ -77,6 +77,11 @@ impl TextFile {
     }
 }
 
+/// Such a fault leaves the inode as it is. Any other retires it.
+fn is_worth_retrying(error: &Error) -> bool {
+    matches!(error.kind(), Kind::Interrupted | Kind::Unavailable | Kind::Stale)
+}
+
 impl Fs {
     /// The table now, if the caller may read all of it.
     pub(super) fn snapshot_for(&self, caller: &Caller, table: &Table) -> Result<Arc<Snapshot>> {
@@ -139,9 +144,7 @@ impl Fs {
                 next.1.inherit(&earlier);
                 self.append(inode, text, next, &earlier, cancel)?;
             }
-            (Err(error), bound)
-                if bound.is_none() || matches!(error.kind(), Kind::Interrupted | Kind::Unavailable | Kind::Stale) =>
-            {
+            (Err(error), bound) if bound.is_none() || is_worth_retrying(&error) => {
                 return Err(error);
             }
             _ => self.retire(inode, text),
@@ -212,7 +215,7 @@ impl Fs {
         if !handles.is_empty()
             && let Err(error) = next.1.measure(Purpose::Reading, cancel)
         {
-            if matches!(error.kind(), Kind::Interrupted | Kind::Unavailable | Kind::Stale) {
+            if is_worth_retrying(&error) {
                 return Err(error);
             }
             self.retire(inode, text);

@@ -126,10 +126,6 @@ impl View {
         self.parts.iter().map(|part| &part.file)
     }
 
-    pub fn header_len(&self) -> u64 {
-        self.header.len() as u64
-    }
-
     pub fn source_bytes(&self) -> u64 {
         self.files().map(|file| file.object.size).sum()
     }
