@@ -12,28 +12,15 @@ use crate::report::{Error, Kind, Result};
 
 /// How often a wait looks at its [`Cancel`].
 pub const CANCEL_CHECK: Duration = Duration::from_millis(20);
-/// Up to this many threads, what the allocator keeps for each is too little to matter.
-const FEW_THREADS: usize = 12;
-
-static THREADS: AtomicUsize = AtomicUsize::new(0);
 
 /// Drives network requests. Its pool of blocking threads runs our own jobs.
 pub fn runtime() -> &'static Runtime {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         let mut builder = Builder::new_multi_thread();
         builder.worker_threads(cores().min(8)).max_blocking_threads(2048).enable_all();
-        builder.on_thread_start(count_thread).on_thread_stop(|| _ = THREADS.fetch_sub(1, Relaxed));
         builder.build().expect("a process can start threads")
     });
     &RUNTIME
-}
-
-/// Huge pages make a lone scan faster. But the allocator gives each thread pages of its own,
-/// so with many threads they would stay mostly empty and take several times `--memory`.
-fn count_thread() {
-    if THREADS.fetch_add(1, Relaxed) == FEW_THREADS {
-        _ = nix::sys::prctl::set_thp_disable(true);
-    }
 }
 
 pub fn cores() -> usize {
@@ -42,13 +29,7 @@ pub fn cores() -> usize {
 }
 
 pub fn spawn(job: impl FnOnce() + Send + 'static) {
-    runtime().spawn_blocking(|| {
-        job();
-        // An idle thread would keep its pages, even those whose blocks other threads have freed.
-        if THREADS.load(Relaxed) > FEW_THREADS {
-            mimalloc::collect(true);
-        }
-    });
+    runtime().spawn_blocking(job);
 }
 
 /// Tells long work that nobody waits for it any more.

@@ -8,7 +8,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -32,9 +32,14 @@ pub struct DiskCache {
     /// Bytes that this process may write before it looks at the cache's size again.
     allowance: AtomicU64,
     trimming: Mutex<()>,
-    deferred: Mutex<Vec<(Fingerprint, &'static str, Vec<u8>)>>,
-    deferred_bytes: AtomicUsize,
+    deferred: Mutex<Deferred>,
     flushing: Mutex<()>,
+}
+
+#[derive(Default)]
+struct Deferred {
+    entries: Vec<(Fingerprint, &'static str, Vec<u8>)>,
+    bytes: usize,
 }
 
 impl DiskCache {
@@ -57,7 +62,7 @@ impl DiskCache {
             allowance: AtomicU64::new(0),
             trimming: Mutex::default(),
             deferred: Mutex::default(),
-            deferred_bytes: AtomicUsize::new(0),
+
             flushing: Mutex::default(),
         }))
     }
@@ -112,10 +117,10 @@ impl DiskCache {
     /// For entries that cost more to write than to make: the write waits until no more of them come.
     pub fn put_soon(self: &Arc<Self>, owner: Fingerprint, name: &'static str, value: Vec<u8>) {
         let entry = (owner, name, value);
-        let held = self.deferred_bytes.fetch_add(size_of_val(&entry) + entry.2.capacity(), Relaxed);
         let mut deferred = self.deferred.lock();
-        deferred.push(entry);
-        let waiting = deferred.len();
+        deferred.bytes += size_of_val(&entry) + entry.2.capacity();
+        deferred.entries.push(entry);
+        let (waiting, held) = (deferred.entries.len(), deferred.bytes);
         drop(deferred);
         if held >= MOST_DEFERRED_BYTES {
             self.flush();
@@ -123,7 +128,7 @@ impl DiskCache {
             let cache = self.clone();
             work::spawn(move || {
                 let mut waiting = 0;
-                while std::mem::replace(&mut waiting, cache.deferred.lock().len()) < waiting {
+                while std::mem::replace(&mut waiting, cache.deferred.lock().entries.len()) < waiting {
                     std::thread::sleep(DEFERRAL);
                 }
                 cache.flush();
@@ -133,9 +138,9 @@ impl DiskCache {
 
     pub fn flush(&self) {
         let _one_at_a_time = self.flushing.lock();
-        self.deferred_bytes.store(0, Relaxed);
+
         let deferred = std::mem::take(&mut *self.deferred.lock());
-        for (owner, name, value) in deferred {
+        for (owner, name, value) in deferred.entries {
             self.put(owner, name, &value);
         }
     }

@@ -3,12 +3,14 @@
 mod budget;
 mod disk;
 mod memory;
+mod permits;
 
 use std::hash::{Hash, Hasher};
 
-pub use budget::{Budget, Permit, Permits};
+pub use budget::Budget;
 pub use disk::DiskCache;
 pub use memory::{MemoryCache, Usage, Weigh};
+pub use permits::Permits;
 use xxhash_rust::xxh3::Xxh3Default;
 
 /// Stands for everything that was hashed into it, without revealing any of it.

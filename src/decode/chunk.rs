@@ -178,7 +178,7 @@ impl<'a> Chunk<'a> {
             return Err(Error::corrupt(format_args!("the page at byte {offset} does not match its checksum")));
         }
         self.job.decoder.report.counters.pages_decoded.add(1);
-        Page::decode(&header, body, self.metadata().compression(), self.metadata().column_descr())
+        Page::decode(&header, body, self.metadata())
     }
 
     fn cache_key(&self, id: PageId) -> (Fingerprint, u64) {

@@ -24,7 +24,7 @@ pub struct Job<'a> {
     pub file: &'a ParquetFile,
     pub rows: Range<u64>,
     /// Whether the rows after these will be wanted too.
-    scanning: bool,
+    pub scanning: bool,
     pub(super) reader: RefCell<Box<dyn ObjectReader>>,
 }
 

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use parquet::basic::{Compression, Encoding};
-use parquet::schema::types::ColumnDescriptor;
+use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::codec::decompress;
 use super::encodings::{check_size, expand};
@@ -31,6 +31,8 @@ pub struct Page {
     pub(super) content: Content,
     /// Rows that jobs have asked for so far. Once that is all of them, the cache lets the page go.
     pub(super) rows_taken: AtomicU64,
+    /// How many values and nulls its column chunk has.
+    pub chunk_values: usize,
     lookups: AtomicUsize,
     derived: Mutex<Vec<(Fingerprint, Arc<dyn Any + Send + Sync>)>>,
 }
@@ -46,13 +48,8 @@ fn cut_short() -> Error {
 }
 
 impl Page {
-    pub(super) fn decode(
-        header: &PageHeader,
-        body: Bytes,
-        codec: Compression,
-        column: &ColumnDescriptor,
-    ) -> Result<Self> {
-        let mut bytes = uncompressed(header, body, codec)?;
+    pub(super) fn decode(header: &PageHeader, body: Bytes, chunk: &ColumnChunkMetaData) -> Result<Self> {
+        let (column, mut bytes) = (chunk.column_descr(), uncompressed(header, body, chunk.compression())?);
         let mut rest = 0..bytes.len();
         let mut streams = [Hybrid::constant(0); 2];
         for (which, max_level) in [column.max_rep_level(), column.max_def_level()].into_iter().enumerate() {
@@ -64,7 +61,7 @@ impl Page {
         let indexed = matches!(encoding, Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY);
         if indexed && header.kind != PageKind::Dictionary {
             let indices = Hybrid::new(rest.start + 1..rest.end, usize::from(bytes[rest.start]))?;
-            return Self::new(header, streams, bytes, Content::Indices(indices));
+            return Self::new(header, chunk, streams, bytes, Content::Indices(indices));
         }
         let physical = Physical::of(column.self_type());
         let plain = indexed || encoding == Encoding::PLAIN;
@@ -89,11 +86,12 @@ impl Page {
             }
             None => find_strings(&mut bytes, rest, header.values),
         };
-        Self::new(header, streams, bytes, content)
+        Self::new(header, chunk, streams, bytes, content)
     }
 
     fn new(
         header: &PageHeader,
+        chunk: &ColumnChunkMetaData,
         [repetition, definition]: [Hybrid; 2],
         bytes: Vec<u8>,
         content: Content,
@@ -107,6 +105,7 @@ impl Page {
             definition,
             content,
             rows_taken: AtomicU64::new(0),
+            chunk_values: chunk.num_values() as usize,
             lookups: AtomicUsize::new(0),
             derived: Mutex::default(),
         })

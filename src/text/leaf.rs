@@ -11,7 +11,7 @@ use crate::cache::Fingerprint;
 use crate::decode::{BatchValues, Page, ValueBuffer, Values};
 use crate::schema::{Leaf, Physical, Type};
 
-/// A dictionary up to this size is rendered at once. A larger one must first show that it is reused.
+/// A dictionary up to this size is rendered at once if its chunk will reuse it. A larger one must first show that.
 const SMALL_DICTIONARY: usize = 2048;
 /// Elaborate text is escaped once there is this much of it.
 const FLUSH_BYTES: usize = 1 << 20;
@@ -169,7 +169,8 @@ impl<'a> LeafWriter<'a> {
     ) -> Option<Arc<Entries>> {
         let values = dictionary.values();
         let is_small = values.len() <= SMALL_DICTIONARY && values.len() * values.longest() <= FLUSH_BYTES;
-        if !is_small && dictionary.count_lookups(lookups) < 2 * values.len() {
+        let lookups = if is_small { dictionary.chunk_values } else { dictionary.count_lookups(lookups) };
+        if lookups < 2 * values.len() {
             return None;
         }
         let LeafPlan { leaf, route, style, .. } = self.plan;

@@ -158,14 +158,15 @@ impl<'a> Assembler<'a> {
     }
 
     /// The position of the leaf's next cell, once [`Self::reaches`] has shown that there is one.
+    /// It is missing only in a corrupt file, which [`Self::check_all_used`] goes on to refuse.
     #[inline]
-    pub fn take_cell(&mut self, slot: usize) -> usize {
+    pub fn take_cell(&mut self, slot: usize) -> Option<usize> {
         let track = &mut self.tracks[slot];
         if let Ok(fault) = track.faults.binary_search_by_key(&track.cell, |(cell, _)| *cell) {
             self.faults.push(track.faults[fault].1.clone());
         }
         (track.level, track.cell) = (track.level + 1, track.cell + 1);
-        track.cell - 1
+        (track.cell <= track.cells.len()).then(|| track.cell - 1)
     }
 
     #[inline]
@@ -181,12 +182,8 @@ impl<'a> Assembler<'a> {
 
     #[inline]
     fn leaf(&mut self, slot: usize, out: &mut Vec<u8>) {
-        let cell = self.take_cell(slot);
+        let Some(cell) = self.take_cell(slot) else { return out.extend_from_slice(b"null,") };
         let cells = &self.tracks[slot].cells;
-        // Only in a corrupt file, which `check_all_used` goes on to refuse.
-        if cell >= cells.len() {
-            return out.extend_from_slice(b"null,");
-        }
         let (span, start) = (cells.span(cell..cell + 1), out.len());
         match cells.bytes[span.start..].first_chunk::<32>() {
             Some(fixed) if span.len() <= 32 => {

@@ -154,7 +154,7 @@ impl<'a> Renderer<'a> {
                 column.ready(row, wanted, &mut self.shared, self.on_fault).map_err(|error| error.in_column(name))?;
             (count, width) = (count.min(ready), width + widest);
         }
-        count = count.min(Lanes::rows_that_fit(width));
+        count = count.min(Lanes::rows_that_fit(width, self.columns.len()));
         let mut lanes = out.is_some().then_some(&mut self.lanes);
         let write_literal = |literal: &Literal, lanes: Option<&mut Lanes>| {
             lanes.map(|lanes| literal.write(count, &mut Sink::Lanes { lanes, rows: &EVERY_ROW }));

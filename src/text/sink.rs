@@ -8,6 +8,8 @@ pub const BLOCK_ROWS: usize = 256;
 pub const SLACK: usize = 96;
 /// Blocks of wide rows have fewer of them.
 const LANES_BYTES: usize = 2 << 20;
+/// But a block has a cost for each column, so rows that are wide by their many columns get more room.
+const LANES_BYTES_PER_COLUMN: usize = 2 << 10;
 const CACHE_LINE: usize = 64;
 
 pub static EVERY_ROW: [u8; BLOCK_ROWS] = {
@@ -40,8 +42,8 @@ impl Lanes {
         ((width + SLACK).div_ceil(CACHE_LINE) | 1) * CACHE_LINE
     }
 
-    pub fn rows_that_fit(width: usize) -> usize {
-        (LANES_BYTES / Self::stride(width)).clamp(1, BLOCK_ROWS)
+    pub fn rows_that_fit(width: usize, columns: usize) -> usize {
+        (LANES_BYTES.max(columns * LANES_BYTES_PER_COLUMN) / Self::stride(width)).clamp(1, BLOCK_ROWS)
     }
 
     pub fn start(&mut self, rows: usize, width: usize) {

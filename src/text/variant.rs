@@ -207,7 +207,7 @@ fn micros_of_day(time: NaiveTime) -> i64 {
 
 impl Assembler<'_> {
     fn take_bytes(&mut self, part: &Part) -> Option<Vec<u8>> {
-        let cell = self.reaches(&part.slots, part.defined_at).then(|| self.take_cell(part.slots.start))?;
+        let cell = self.reaches(&part.slots, part.defined_at).then(|| self.take_cell(part.slots.start))??;
         Some(self.tracks[part.slots.start].cells.text(cell).to_vec())
     }
 

@@ -4,6 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use std::time::Duration;
+
 use bytes::Bytes;
 
 use super::plan::FilePlan;
@@ -16,6 +18,8 @@ use crate::text::Renderer;
 
 /// A run that turns out longer is split into pieces of about this size.
 const MAX_PIECE_BYTES: usize = 16 << 20;
+/// On a busy mount, the first rows of a view overtake jobs that have waited for less than this.
+const YIELD_TO_HEAD: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct TextKey {
@@ -128,8 +132,9 @@ impl View {
         let known_len = piece.later.map(|(_, len)| len).or(self.run_len(piece.id));
         let guess = geometry.text_per_run.max(self.last_run_len.load(Relaxed).min(4 * geometry.text_per_run)) / 8 * 9;
         let capacity = if render { known_len.unwrap_or(guess as u64).min(piece_bytes) as usize + 256 } else { 0 };
-        let _permit =
-            self.engine.permits.acquire(capacity + job.file.working_set(&plan.rows.leaves, job.rows.start) + (1 << 20));
+        let memory = capacity + job.file.working_set(&plan.rows.leaves, job.rows.start) + (1 << 20);
+        let is_head = piece.id == RunId::default() && !job.scanning;
+        let _permit = self.engine.permits.acquire(memory, if is_head { Duration::ZERO } else { YIELD_TO_HEAD });
 
         let on_fault = |error| self.tolerate(file, error);
         let mut renderer = Renderer::new(&plan.rows, job, &on_fault)?;
