@@ -57,6 +57,8 @@ fn many_readers_get_no_wrong_byte_and_leave_nothing_behind() {
     let (descriptors_before, deadline, reads) =
         (descriptors(), Instant::now() + Duration::from_secs(seconds), AtomicU64::new(0));
 
+    // Any path but an absolute one makes this process fork, which would cost more than the reads.
+    let run = |words: &[&str], view| sandbox.command("/usr/bin/env").args(words).arg(view).output().unwrap();
     let read_once = |rng: &mut Rng| -> Option<()> {
         let view = mount.path(if rng.bool() {
             "tables/live/all.csv".to_owned()
@@ -64,11 +66,9 @@ fn many_readers_get_no_wrong_byte_and_leave_nothing_behind() {
             format!("files/live/{}.csv", rng.usize(..4))
         });
         match rng.u8(..40) {
-            0 => assert!(
-                stdout_of_success(sandbox.command("cat").arg(mount.path("files/big.csv")).output().unwrap()) == big
-            ),
+            0 => assert!(stdout_of_success(run(&["cat"], mount.path("files/big.csv"))) == big),
             1..8 => {
-                let output = sandbox.command(rng.choice(["cat", "paste"])?).arg(view).output().unwrap();
+                let output = run(&[rng.choice(["cat", "paste"])?], view);
                 let stale = String::from_utf8_lossy(&output.stderr).contains("Stale file handle");
                 (!stale).then(|| assert_whole(stdout_of_success(output).as_bytes(), &blocks));
             }
@@ -103,10 +103,7 @@ fn many_readers_get_no_wrong_byte_and_leave_nothing_behind() {
         while Instant::now() < deadline {
             put(rng.usize(..12), rng.bool());
             let began = Instant::now();
-            assert_eq!(
-                sandbox.shell(&format!("head -n 2 {}", mount.path("files/big.csv").display())),
-                sample::csv(0..1)
-            );
+            assert_eq!(stdout_of_success(run(&["head", "-n", "2"], mount.path("files/big.csv"))), sample::csv(0..1));
             heads.push(began.elapsed());
             std::thread::sleep(Duration::from_millis(200));
         }
