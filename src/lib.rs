@@ -11,6 +11,8 @@ pub mod units;
 
 pub mod work;
 
+mod vectors;
+
 pub mod cache;
 
 pub mod store;

@@ -11,6 +11,7 @@ use super::page::{Content, Page};
 use super::{Decoder, ParquetFile, Values};
 use crate::report::{Error, Result};
 use crate::store::ObjectReader;
+use crate::vectors::vectorized;
 use crate::work;
 
 /// The most levels in a batch.
@@ -249,19 +250,20 @@ impl<'a> Cursor<'a> {
         let (definition, count) = match position.definition.take_repeats(bytes, self.max_definition, levels)? {
             true => (&[][..], levels),
             false => {
-                let definition = &mut scratch.definition[..levels];
-                position.definition.read(bytes, definition)?;
-                let count =
-                    definition.iter().map(|level| u32::from(*level == self.max_definition)).sum::<u32>() as usize;
+                let (definition, present_at) = (&mut scratch.definition[..levels], self.max_definition);
+                let count = vectorized!(simd => {
+                    position.definition.read_with(simd, bytes, definition).map(#[inline(always)] |()| definition.iter().map(|level| u32::from(*level == present_at)).sum::<u32>())
+                })? as usize;
                 (&definition[..if count == levels { 0 } else { levels }], count)
             }
         };
         let values = match (&mut position.indices, &self.dictionary) {
             (Some(stream), Some((_, dictionary))) => {
                 let indices = &mut scratch.indices[..count];
-                stream.read(bytes, indices)?;
-                let entries = dictionary.values().len() as u32;
-                if indices.iter().fold(false, |beyond, index| beyond | (*index >= entries)) {
+                let highest = vectorized!(simd => {
+                    stream.read_with(simd, bytes, indices).map(#[inline(always)] |()| indices.iter().fold(0, |highest, index| highest.max(*index)))
+                })?;
+                if count > 0 && highest as usize >= dictionary.values().len() {
                     return Err(Error::corrupt("a page names an entry that its dictionary lacks"));
                 }
                 BatchValues::Indexed { dictionary, indices }

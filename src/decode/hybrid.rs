@@ -5,8 +5,12 @@
 
 use std::ops::Range;
 
+use fearless_simd::prelude::*;
+use fearless_simd::{u8x16, u8x32, u32x8};
+
 use super::thrift::Thrift;
 use crate::report::{Error, Result};
+use crate::vectors::vectorized;
 
 /// A position in a stream. The bytes stay with the page, which pads them, and are passed to each call.
 #[derive(Clone, Copy, Debug, Default)]
@@ -93,14 +97,19 @@ impl Hybrid {
         Ok(repeats)
     }
 
-    pub fn read(&mut self, bytes: &[u8], mut out: &mut [u32]) -> Result<()> {
+    pub fn read(&mut self, bytes: &[u8], out: &mut [u32]) -> Result<()> {
+        vectorized!(simd => self.read_with(simd, bytes, out))
+    }
+
+    #[inline(always)]
+    pub fn read_with(&mut self, simd: impl Simd, bytes: &[u8], mut out: &mut [u32]) -> Result<()> {
         while !out.is_empty() {
             self.ensure_run(bytes)?;
             let (filled, rest) = out.split_at_mut(self.left.min(out.len()));
             match &mut self.run {
                 Run::Repeat(value) => filled.fill(*value),
                 Run::Packed { bit } => {
-                    unpack(bytes, *bit, self.width, filled);
+                    unpack(simd, bytes, *bit, self.width, filled);
                     *bit += filled.len() * self.width;
                 }
             }
@@ -140,7 +149,7 @@ impl Hybrid {
                 }
                 Run::Packed { bit } => {
                     skipped = skipped.min(unpacked.len());
-                    unpack(bytes, bit, self.width, &mut unpacked[..skipped]);
+                    vectorized!(simd => unpack(simd, bytes, bit, self.width, &mut unpacked[..skipped]));
                     matches += unpacked[..skipped].iter().filter(|level| **level == value).count();
                 }
             }
@@ -163,35 +172,38 @@ fn load(bytes: &[u8], bit: usize) -> u64 {
     u64::from_le_bytes(word) >> (bit % 8)
 }
 
-fn unpack(bytes: &[u8], mut bit: usize, width: usize, out: &mut [u32]) {
-    let mask = (1_u64 << width) - 1;
-    let mut done = 0;
-    while done < out.len() {
-        if bit.is_multiple_of(8) && out.len() - done >= 8 {
-            let (groups, _) = out[done..].as_chunks_mut::<8>();
-            macro_rules! by_width {
-                ($($width:literal)*) => {
-                    match width {
-                        $($width => unpack_groups::<$width>(&bytes[bit / 8..], groups),)*
-                        _ => groups.as_flattened_mut().fill(0),
-                    }
-                };
-            }
-            by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
-            done += groups.len() * 8;
-            bit += groups.len() * 8 * width;
-        } else {
-            out[done] = (load(bytes, bit) & mask) as u32;
-            done += 1;
-            bit += width;
-        }
-    }
-}
+/// The widest value that four bytes hold, wherever in the first it starts.
+const WIDEST_IN_VECTOR: usize = 25;
 
-/// With the width a constant, every offset and shift is one too.
-fn unpack_groups<const WIDTH: usize>(bytes: &[u8], groups: &mut [[u32; 8]]) {
-    for (group, values) in groups.iter_mut().enumerate() {
-        let packed = &bytes[group * WIDTH..][..WIDTH + 8];
-        *values = std::array::from_fn(|position| (load(packed, position * WIDTH) & ((1 << WIDTH) - 1)) as u32);
+/// By width and by the bit at which they start: for eight values, the bytes that hold each and its shift.
+/// The last four are counted from the byte in which they start.
+static PLACES: [[([u8; 32], [u32; 8]); 8]; WIDEST_IN_VECTOR + 1] = {
+    let (mut places, mut entry) = ([[([0; 32], [0; 8]); 8]; WIDEST_IN_VECTOR + 1], 0);
+    while entry < places.len() * 8 * 32 {
+        let (width, first_bit, byte) = (entry / 256, entry / 32 % 8, entry % 32);
+        let bit = (first_bit + byte / 16 * 4 * width) % 8 + byte / 4 % 4 * width;
+        places[width][first_bit].0[byte] = (bit / 8 + byte % 4) as u8;
+        places[width][first_bit].1[byte / 4] = (bit % 8) as u32;
+        entry += 1;
+    }
+    places
+};
+
+#[inline(always)]
+fn unpack(simd: impl Simd, bytes: &[u8], bit: usize, width: usize, out: &mut [u32]) {
+    let (mask, mut done) = (((1_u64 << width) - 1) as u32, 0);
+    if let Some((sources, shifts)) = PLACES.get(width).map(|places| &places[bit % 8]) {
+        let (sources, shifts) = (u8x32::from_slice(simd, sources), u32x8::from_slice(simd, shifts));
+        let (mut packed, middle) = (&bytes[bit / 8..], (bit % 8 + 4 * width) / 8 % 16);
+        for values in out.as_chunks_mut::<8>().0 {
+            let both = &packed[..32];
+            let halves = u8x16::from_slice(simd, &both[..16]).combine(u8x16::from_slice(simd, &both[middle..][..16]));
+            ((halves.swizzle_dyn_within_blocks(sources).bitcast::<u32x8<_>>() >> shifts) & mask).store_slice(values);
+            packed = &packed[width..];
+        }
+        done = out.len() / 8 * 8;
+    }
+    for (position, value) in out.iter_mut().enumerate().skip(done) {
+        *value = load(bytes, bit + position * width) as u32 & mask;
     }
 }

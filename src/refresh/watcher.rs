@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use notify::event::{AccessKind, AccessMode};
-use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher as _};
+use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 use parking_lot::{Condvar, Mutex};
 
 #[derive(Default)]
@@ -54,13 +53,14 @@ pub struct Watcher {
 impl Watcher {
     pub fn new(inbox: Arc<Inbox>) -> Self {
         let on_event = move |event: notify::Result<Event>| match event {
-            Ok(Event { kind: EventKind::Access(access), .. }) if access != AccessKind::Close(AccessMode::Write) => {}
             Ok(event) if !event.need_rescan() => inbox.post(|touched| {
                 touched.directories.extend(event.paths.iter().filter_map(|path| path.parent().map(Path::to_owned)));
             }),
             _ => inbox.post(|touched| touched.everything = true),
         };
-        Self { inner: notify::recommended_watcher(on_event).ok(), watched: HashSet::new() }
+        // Our own reads must not wake the watcher.
+        let config = Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
+        Self { inner: RecommendedWatcher::new(on_event, config).ok(), watched: HashSet::new() }
     }
 
     /// Watches just `directories`, and gives those that were not watched before.

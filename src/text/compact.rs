@@ -1,13 +1,10 @@
 //! The types whose text is short and needs no escaping: numbers, times and the like.
 
-use super::floats::Doubles;
+use super::frame::{Frame, Output};
 use super::sink::Sink;
-use super::temporal::{self, Timestamps};
-use super::{digits, floats};
+use super::{decimals, floats, temporal};
 use crate::schema::{Physical, Type, Unit};
 
-/// Holds the longest text here, its quotes and trailing byte, and what its writer scribbles.
-const ROOM: usize = 64;
 const MAX_SCALE: u32 = 38;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,14 +27,6 @@ pub enum Compact {
     Interval,
     Duration(Unit),
     Uuid,
-}
-
-/// What surrounds a compact value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Frame {
-    pub quoted: bool,
-    pub in_json: bool,
-    pub trail: u8,
 }
 
 impl Compact {
@@ -74,18 +63,12 @@ impl Compact {
 
     /// Writes the values in `bytes`, each of `width`, and gives their total length.
     pub fn write(self, bytes: &[u8], width: usize, frame: Frame, sink: &mut Sink) -> usize {
-        macro_rules! each {
-            (|$value:ident: $stored:ty, $out:ident| $spell:expr) => {{
-                let values = bytes.as_chunks().0.iter().map(|value| <$stored>::from_le_bytes(*value));
-                framed(
-                    values,
-                    frame,
-                    sink,
-                    #[inline(always)]
-                    |$value, $out| $spell,
-                )
-            }};
-        }
+        let output = &mut Output { frame, sink, len: 0 };
+        let (fours, eights) = (bytes.as_chunks::<4>().0, bytes.as_chunks::<8>().0);
+        let (int32, int64) =
+            (|value: &_| i64::from(i32::from_le_bytes(*value)), |value: &_| i64::from_le_bytes(*value));
+        let signed = |number: i64| (number < 0, number.unsigned_abs());
+        let scale = if let Self::Decimal { scale, .. } = self { scale } else { 0 };
         // With the unit a constant, dividing by it takes only a multiplication.
         macro_rules! by_unit {
             ($unit:expr, $spell:expr) => {
@@ -100,96 +83,57 @@ impl Compact {
                 $spell
             }};
         }
-        let (mut timestamps, in_json) = (Timestamps::default(), frame.in_json);
         match (self, width) {
-            (Self::Boolean, _) => each!(|value: u8, out| {
+            (Self::Boolean, _) => output.cells(bytes.iter(), |value, out| {
                 out[..8].copy_from_slice([b"false   ", b"true    "][usize::from(value & 1)]);
                 5 - usize::from(value & 1)
             }),
-            (Self::Signed, 4) => each!(|value: i32, out| digits::signed(value.into(), out)),
-            (Self::Signed, _) => each!(|value: i64, out| digits::signed(value, out)),
-            (Self::Unsigned, 4) => each!(|value: u32, out| digits::unsigned(value.into(), out)),
-            (Self::Unsigned, _) => each!(|value: u64, out| digits::unsigned(value, out)),
-            (Self::Float, 2) => each!(|value: half::f16, out| floats::any(value.to_f32(), in_json, out)),
-            (Self::Float, 4) => each!(|value: f32, out| floats::any(value, in_json, out)),
-            (Self::Float, _) => {
-                let few = bytes.as_chunks().0.chunks(floats::AT_ONCE).map(|values| {
-                    let doubles = Doubles::new(values);
-                    framed(
-                        0..values.len(),
-                        frame,
-                        sink,
-                        #[inline(always)]
-                        |position, out| doubles.write(position, in_json, out),
-                    )
-                });
-                few.sum()
+            (Self::Decimal { big_endian: true, .. }, _) => decimals::write_big_endian(bytes, width, scale, output),
+            (Self::Signed | Self::Decimal { .. }, 4) => {
+                decimals::write_narrow(fours, |value| signed(int32(value)), scale, output)
             }
-            (Self::Decimal { scale, big_endian: true }, _) => {
-                let values = bytes.chunks_exact(width).map(digits::big_endian);
-                framed(
-                    values,
-                    frame,
-                    sink,
-                    #[inline(always)]
-                    |value, out| digits::decimal(value, scale, out),
-                )
+            (Self::Signed | Self::Decimal { .. }, _) => {
+                decimals::write_narrow(eights, |value| signed(int64(value)), scale, output)
             }
-            (Self::Decimal { scale, .. }, 4) => each!(|value: i32, out| digits::decimal(value.into(), scale, out)),
-            (Self::Decimal { scale, .. }, _) => each!(|value: i64, out| digits::decimal(value.into(), scale, out)),
-            (Self::Date, _) => each!(|value: i32, out| temporal::date(value.into(), out)),
-            (Self::Time(_), 4) => each!(|value: i32, out| temporal::time(value.into(), Unit::Millis, out)),
-            (Self::Time(unit), _) => by_unit!(unit, each!(|value: i64, out| temporal::time(value, UNIT, out))),
-            (Self::Timestamp { instant, .. }, 12) => {
-                let values = bytes.as_chunks().0.iter().map(|value| temporal::split_int96(*value));
-                framed(
-                    values,
-                    frame,
-                    sink,
-                    #[inline(always)]
-                    |value, out| timestamps.write(value, Unit::Nanos, instant, out),
-                )
+            (Self::Unsigned, 4) => {
+                decimals::write_narrow(fours, |value| (false, u32::from_le_bytes(*value).into()), 0, output)
             }
-            (Self::Timestamp { unit, instant }, _) => {
-                by_unit!(
-                    unit,
-                    each!(|value: i64, out| timestamps.write(temporal::split(value, UNIT), UNIT, instant, out))
-                )
+            (Self::Unsigned, _) => {
+                decimals::write_narrow(eights, |value| (false, u64::from_le_bytes(*value)), 0, output)
             }
-            (Self::Interval, _) => framed(bytes.as_chunks().0.as_chunks::<3>().0.iter(), frame, sink, |parts, out| {
+            (Self::Float, 2) => {
+                floats::write(bytes.as_chunks().0, |value| half::f16::from_le_bytes(*value).to_f32(), output)
+            }
+            (Self::Float, 4) => floats::write(fours, |value| f32::from_le_bytes(*value), output),
+            (Self::Float, _) => floats::write(eights, |value| f64::from_le_bytes(*value), output),
+            (Self::Date, _) => temporal::write_dates(fours, output),
+            (Self::Time(_), 4) => temporal::write_times(fours, int32, Unit::Millis, output),
+            (Self::Time(unit), _) => by_unit!(unit, temporal::write_times(eights, int64, UNIT, output)),
+            (Self::Timestamp { instant, .. }, 12) => temporal::write_timestamps(
+                bytes.as_chunks().0,
+                |value| temporal::split_int96(*value),
+                Unit::Nanos,
+                instant,
+                output,
+            ),
+            (Self::Timestamp { unit, instant }, _) => by_unit!(
+                unit,
+                temporal::write_timestamps(eights, |value| temporal::split(int64(value), UNIT), UNIT, instant, output)
+            ),
+            (Self::Interval, _) => output.cells(fours.as_chunks::<3>().0.iter(), |parts, out| {
                 let [months, days, millis] = parts.map(u32::from_le_bytes);
                 temporal::period(months, days, millis.into(), Unit::Millis, out)
             }),
-            (Self::Duration(unit), 4) => each!(|value: i32, out| temporal::period(0, 0, value.into(), unit, out)),
-            (Self::Duration(unit), _) => each!(|value: i64, out| temporal::period(0, 0, value, unit, out)),
-            (Self::Uuid, _) => framed(bytes.as_chunks().0.iter(), frame, sink, |value, out| {
+            (Self::Duration(unit), 4) => {
+                output.cells(fours.iter(), |value, out| temporal::period(0, 0, int32(value), unit, out))
+            }
+            (Self::Duration(unit), _) => {
+                output.cells(eights.iter(), |value, out| temporal::period(0, 0, int64(value), unit, out))
+            }
+            (Self::Uuid, _) => output.cells(bytes.as_chunks().0.iter(), |value, out| {
                 uuid::Uuid::from_bytes(*value).hyphenated().encode_lower(out).len()
             }),
         }
+        output.len
     }
-}
-
-/// Not inlined, so that each type's loop has the registers to itself.
-#[inline(never)]
-fn framed<T>(
-    values: impl ExactSizeIterator<Item = T>,
-    Frame { quoted, trail, .. }: Frame,
-    sink: &mut Sink,
-    mut spell: impl FnMut(T, &mut [u8]) -> usize,
-) -> usize {
-    let quotes = usize::from(quoted);
-    let after = if quoted { [b'"', trail] } else { [trail, 0] };
-    sink.cells(
-        values,
-        |_| ROOM,
-        #[inline(always)]
-        |value, out| {
-            if quoted {
-                out[0] = b'"';
-            }
-            let end = quotes + spell(value, &mut out[quotes..][..ROOM - 1]);
-            out[end..end + 2].copy_from_slice(&after);
-            end + quotes + 1
-        },
-    )
 }

@@ -1,168 +1,113 @@
-//! Numbers as text. Each function writes at the start of `out`, may scribble up to 8 bytes past what
-//! it writes, and gives the length.
+//! Makes the digits of many numbers at once, in vector registers.
+//!
+//! Each number becomes a fixed count of digits with zeros in front, and its cell is then cut out of those.
+//! The callers' loops are plain and branch-free, so that the compiler turns them into vector code.
 
-pub const ZEROS: u64 = u64::from_le_bytes(*b"00000000");
-const E8: u64 = 100_000_000;
-const E16: u64 = E8 * E8;
+use std::cell::RefCell;
 
-#[inline(always)]
-pub fn put(word: u64, out: &mut [u8]) {
-    out[..8].copy_from_slice(&word.to_le_bytes());
+use fearless_simd::prelude::*;
+use fearless_simd::{u8x64, u16x32, u32x16, u64x8};
+
+/// How many numbers are spelled together.
+pub const AT_ONCE: usize = 64;
+/// Loops run over a multiple of this many numbers, so that they have no scalar tail.
+const STEP: usize = 16;
+/// Groups of eight digits, which is enough for 128 bits.
+const MOST_GROUPS: usize = 5 * AT_ONCE;
+pub const E8: u64 = 100_000_000;
+
+#[repr(C, align(64))]
+pub struct Digits {
+    /// Numbers under 10^8.
+    groups: [u64; MOST_GROUPS],
+    text: [u8; 8 * MOST_GROUPS + 64],
+    /// A bit for each digit that is not zero.
+    significant: [u8; MOST_GROUPS + 8],
 }
 
-/// Splits each 16-bit lane, which holds a number under 100, into its two digits.
+/// How far a loop over `count` numbers runs.
 #[inline(always)]
-fn split_pairs(pairs: u64) -> u64 {
-    let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
-    (pairs << 8).wrapping_sub(tens * (10 * 256 - 1))
+pub fn in_steps(count: usize) -> usize {
+    count.next_multiple_of(STEP).min(AT_ONCE)
 }
 
-/// The eight digits of a number under 10^8, one to a byte, the first in the lowest.
-#[inline(always)]
-fn eight_digits(number: u64) -> u64 {
-    let high = (number * 109_951_163) >> 40;
-    let halves = (number << 32).wrapping_sub(high * ((10_000 << 32) - 1));
-    let hundreds = ((halves * 10_486) >> 20) & 0x0000_007f_0000_007f;
-    split_pairs((halves << 16).wrapping_sub(hundreds * ((100 << 16) - 1)))
-}
+impl Digits {
+    /// The buffers are reused, since clearing them would cost more than a few numbers do.
+    pub fn with<R>(spell: impl FnOnce(&mut Self) -> R) -> R {
+        thread_local!(static DIGITS: RefCell<Box<Digits>> = RefCell::new(Box::new(Digits {
+            groups: [0; _],
 
-/// Three numbers under 100 as `AA?BB?CC`.
-#[inline(always)]
-pub fn three_pairs([a, b, c]: [u32; 3], separator: u8) -> u64 {
-    let pairs = u64::from(a) | u64::from(b) << 24 | u64::from(c) << 48;
-    let tens = ((pairs * 103) >> 10) & 0x000f_0000_0f00_000f;
-    (pairs << 8).wrapping_sub(tens * (10 * 256 - 1))
-        | u64::from_le_bytes([b'0', b'0', separator, b'0', b'0', separator, b'0', b'0'])
-}
 
-/// For a number under 10^8.
-#[inline(always)]
-fn short(number: u64, out: &mut [u8]) -> usize {
-    let digits = eight_digits(number);
-    let zero_bits = (digits | 1 << 56).trailing_zeros() & 56;
-    put((digits | ZEROS) >> zero_bits, out);
-    8 - zero_bits as usize / 8
-}
-
-/// Exactly `count` digits, from 1 to 24.
-#[inline(always)]
-pub fn padded(number: u64, count: usize, out: &mut [u8]) -> usize {
-    let last = |number: u64, count: usize| (eight_digits(number) | ZEROS) >> (64 - 8 * count);
-    if count <= 8 {
-        put(last(number, count), out);
-        return count;
+            text: [0; _],
+            significant: [0; _],
+        })));
+        DIGITS.with_borrow_mut(|digits| spell(digits))
     }
-    if count <= 16 {
-        put(last(number / E8, count - 8), out);
-    } else {
-        put(last(number / E16, count - 16), out);
-        put(last(number / E8 % E8, 8), &mut out[count - 16..]);
-    }
-    put(last(number % E8, 8), &mut out[count - 8..]);
-    count
-}
 
-#[inline(always)]
-pub fn unsigned(number: u64, out: &mut [u8]) -> usize {
-    if number < E8 {
-        short(number, out)
-    } else if number < E16 {
-        let len = short(number / E8, out);
-        len + padded(number % E8, 8, &mut out[len..])
-    } else {
-        let len = short(number / E16, out);
-        len + padded(number % E16, 16, &mut out[len..])
-    }
-}
-
-/// Writes a minus that the digits overwrite unless it is needed, which takes no branch.
-#[inline(always)]
-pub fn with_sign(negative: bool, out: &mut [u8], digits: impl FnOnce(&mut [u8]) -> usize) -> usize {
-    out[0] = b'-';
-    usize::from(negative) + digits(&mut out[usize::from(negative)..])
-}
-
-#[inline(always)]
-pub fn signed(number: i64, out: &mut [u8]) -> usize {
-    with_sign(
-        number < 0,
-        out,
-        #[inline(always)]
-        |out| unsigned(number.unsigned_abs(), out),
-    )
-}
-
-/// `number` divided by 10^`scale`, for a `scale` of up to 38.
-#[inline(always)]
-pub fn decimal(number: i128, scale: usize, out: &mut [u8]) -> usize {
-    let size = number.unsigned_abs();
-    with_sign(
-        number < 0,
-        out,
-        #[inline(always)]
-        |out| match (u64::try_from(size), scale) {
-            (Ok(size), 0) => unsigned(size, out),
-            (Ok(size @ ..E8), ..8) => short_decimal(size, scale, out),
-            _ => long_decimal(size, scale, out),
-        },
-    )
-}
-
-/// For a number under 10^8 and a scale from 1 to 7: moves the digits apart rather than dividing.
-#[inline(always)]
-fn short_decimal(number: u64, scale: usize, out: &mut [u8]) -> usize {
-    let (digits, whole_bits) = (eight_digits(number), 64 - 8 * (scale & 7) as u32);
-    let zero_bits = (digits | 1 << (whole_bits - 8)).trailing_zeros() & 56;
-    let whole_len = (whole_bits - zero_bits) as usize / 8 % 8;
-    put((digits | ZEROS) >> zero_bits, out);
-    put((digits | ZEROS).wrapping_shr(whole_bits) << 8 | u64::from(b'.'), &mut out[whole_len..]);
-    whole_len + 1 + scale
-}
-
-fn long_decimal(number: u128, scale: usize, out: &mut [u8]) -> usize {
-    const POWERS: [u128; 39] = {
-        let (mut powers, mut power) = ([1; 39], 1);
-        while power < 39 {
-            powers[power] = powers[power - 1] * 10;
-            power += 1;
+    /// Spells `count` numbers, each of which `groups_of` gives as groups under 10^8, the highest first.
+    /// It is asked for positions up to [`in_steps`]. The digits are added to `template`, which has a
+    /// `0` wherever one is to show.
+    #[inline(always)]
+    pub fn spell<const GROUPS: usize>(
+        &mut self,
+        simd: impl Simd,
+        count: usize,
+        template: &[u8; 32],
+        groups_of: impl Fn(usize) -> [u64; GROUPS],
+    ) {
+        let count = in_steps(count);
+        let groups = self.groups.as_chunks_mut().0;
+        (0..count).for_each(
+            #[inline(always)]
+            |position| groups[position] = groups_of(position),
+        );
+        let template = u8x64::from_slice(simd, [*template; 2].as_flattened());
+        let outputs = self.text.as_chunks_mut::<64>().0.iter_mut().zip(self.significant.as_chunks_mut().0);
+        for (groups, (text, significant)) in self.groups[..count * GROUPS].as_chunks::<8>().0.iter().zip(outputs) {
+            // Each step divides by multiplying, and puts the quotient and the rest into two lanes of half the width.
+            let eights = u64x8::from_slice(simd, groups) & u64::from(u32::MAX);
+            let high = (eights * 109_951_163) >> 40;
+            let fours: u32x16<_> = (high | (eights - high * 10_000) << 32).bitcast();
+            let twos: u16x32<_> = ((fours << 16) - ((fours * 5243) >> 19) * ((100 << 16) - 1)).bitcast();
+            let ones: u8x64<_> = ((twos << 8) - ((twos * 103) >> 10) * ((10 << 8) - 1)).bitcast();
+            (ones + template).store_slice(text);
+            *significant = (!ones.simd_eq(0).to_bitmask()).to_le_bytes();
         }
-        powers
-    };
-    let divide = |number: u128, power: usize| match (u64::try_from(number), u64::try_from(POWERS[power])) {
-        (Ok(number), Ok(divisor)) => (u128::from(number / divisor), u128::from(number % divisor)),
-        _ => (number / POWERS[power], number % POWERS[power]),
-    };
-    let (whole, fraction) = divide(number, scale);
-    let mut len = match u64::try_from(whole) {
-        Ok(whole) => unsigned(whole, out),
-        Err(_) => {
-            let (high, low) = divide(whole, 19);
-            let len = unsigned(high as u64, out);
-            len + padded(low as u64, 19, &mut out[len..])
+    }
+
+    /// A bit for each of a number's digits that is not zero, the first in the lowest. Those of later numbers follow.
+    #[inline(always)]
+    pub fn significant<const GROUPS: usize>(&self, position: usize) -> u64 {
+        u64::from_le_bytes(*self.significant[position % AT_ONCE * GROUPS..].first_chunk().expect("it is padded"))
+    }
+
+    /// Copies `LEN` bytes, from a number's digit `first` on.
+    #[inline(always)]
+    pub fn copy<const GROUPS: usize, const LEN: usize>(&self, position: usize, first: usize, out: &mut [u8]) {
+        out[..LEN].copy_from_slice(&self.text[position % AT_ONCE * GROUPS * 8 + first..][..LEN]);
+    }
+
+    /// Writes the digits before `point` without the zeros in front, and a point and the `fraction` digits after it, if any.
+    #[inline(always)]
+    pub fn write<const GROUPS: usize, const LEN: usize>(
+        &self,
+        position: usize,
+        negative: bool,
+        (point, fraction): (usize, usize),
+        out: &mut [u8],
+    ) -> usize {
+        let first = (self.significant::<GROUPS>(position) | 1 << (point - 1)).trailing_zeros() as usize;
+        // The digits overwrite the minus unless it is needed, which takes no branch.
+        out[0] = b'-';
+        self.copy::<GROUPS, LEN>(position, first, &mut out[usize::from(negative)..]);
+        let len = usize::from(negative) + point - first;
+        if fraction == 0 {
+            return len;
         }
-    };
-    if scale > 0 {
         out[len] = b'.';
-        len += 1;
-        let (high, low) = if scale > 19 { divide(fraction, 19) } else { (0, fraction) };
-        if scale > 19 {
-            len += padded(high as u64, scale - 19, &mut out[len..]);
-        }
-        len += padded(low as u64, scale.min(19), &mut out[len..]);
+        self.copy::<GROUPS, LEN>(position, point, &mut out[len + 1..]);
+        len + 1 + fraction
     }
-    len
 }
 
-/// A big-endian two's complement number of 1 to 16 bytes.
-#[inline(always)]
-pub fn big_endian(bytes: &[u8]) -> i128 {
-    let len = bytes.len();
-    if let Some((first, last)) = bytes.first_chunk().zip(bytes.last_chunk()) {
-        i128::from(i64::from_be_bytes(*first)) << (8 * (len - 8)) | i128::from(u64::from_be_bytes(*last))
-    } else if let Some((first, last)) = bytes.first_chunk().zip(bytes.last_chunk()) {
-        i128::from(i64::from(i32::from_be_bytes(*first)) << (8 * (len - 4)) | i64::from(u32::from_be_bytes(*last)))
-    } else {
-        let sign = bytes.first().map_or(0, |first| i32::from(*first as i8 >> 7));
-        bytes.iter().fold(sign, |sum, byte| sum << 8 | i32::from(*byte)).into()
-    }
-}
+pub const ZEROS: &[u8; 32] = &[b'0'; 32];

@@ -6,9 +6,9 @@ use std::io::Write;
 use chrono::{DateTime, Offset, TimeZone, Utc};
 use num_bigint::{BigInt, Sign};
 
-use super::compact::{Compact, Frame};
+use super::compact::Compact;
 use super::dialect::{Spelling, Zone};
-use super::digits;
+use super::frame::{Frame, Output};
 use super::sink::{Cells, Sink};
 use super::temporal;
 use crate::schema::parse::{self, SECONDS_PER_DAY};
@@ -154,14 +154,16 @@ impl Speller {
         }
     }
 
-    fn custom_timestamp(&self, value: &[u8], unit: Unit, instant: bool, out: &mut Vec<u8>) -> Result<(), Cause> {
-        let (seconds, fraction) = match value.try_into() {
+    fn custom_timestamp(&mut self, value: &[u8], unit: Unit, instant: bool, out: &mut Vec<u8>) -> Result<(), Cause> {
+        let (day, time) = match value.try_into() {
             Ok(int96) => temporal::split_int96(int96),
             Err(_) => {
                 temporal::split(i64::from_le_bytes(value.try_into().map_err(|_| "a timestamp is not 8 bytes")?), unit)
             }
         };
-        let utc = calendar(seconds, (fraction * 10_u64.pow(9 - unit.digits())) as u32)?;
+        let per_second = unit.per_second() as u64;
+        let nanos = time % per_second * 10_u64.pow(9 - unit.digits());
+        let utc = calendar(day * SECONDS_PER_DAY + (time / per_second) as i64, nanos as u32)?;
         let offset = match self.spelling.time_zone.filter(|_| instant) {
             Some(Zone::Named(zone)) => zone.offset_from_utc_datetime(&utc.naive_utc()).fix(),
             Some(Zone::Fixed(offset)) => offset,
@@ -178,24 +180,24 @@ impl Speller {
                 out,
             ),
             (None, _) => {
-                let mut text = [0; 64];
-                let wall_clock = (seconds + i64::from(offset.local_minus_utc()), fraction);
-                let len = temporal::Timestamps::default().write(wall_clock, unit, false, &mut text);
-                out.extend_from_slice(&text[..len]);
+                let (days, time) =
+                    temporal::split(time as i64 + i64::from(offset.local_minus_utc()) * unit.per_second(), unit);
+                self.compact.clear();
+                let output = &mut Output { frame: Frame::default(), sink: &mut Sink::Cells(&mut self.compact), len: 0 };
+                temporal::write_timestamps(&[(day + days, time)], |moment| *moment, unit, false, output);
+                out.extend_from_slice(self.compact.text(0));
                 write_formatted(offset, out)
             }
         }
     }
 
     fn standard(&mut self, physical: Physical, ty: &Type, value: &[u8], out: &mut Vec<u8>) -> Result<(), Cause> {
-        if let Some(compact) = Compact::of(physical, ty) {
+        let is_decimal_of_own_length = physical == Physical::Bytes && matches!(ty, Type::Decimal { .. });
+        if let Some(compact) =
+            Compact::of(if is_decimal_of_own_length { Physical::FixedBytes(value.len()) } else { physical }, ty)
+        {
             self.compact.clear();
-            compact.write(
-                value,
-                value.len(),
-                Frame { quoted: false, in_json: false, trail: 0 },
-                &mut Sink::Cells(&mut self.compact),
-            );
+            compact.write(value, value.len(), Frame::default(), &mut Sink::Cells(&mut self.compact));
             out.extend_from_slice(self.compact.text(0));
             return Ok(());
         }
@@ -206,11 +208,6 @@ impl Speller {
                     return Err("the string is not valid UTF-8; --raw with this column shows its bytes".to_owned());
                 }
             },
-            Type::Decimal { scale, .. } if value.len() <= 16 && *scale <= 38 && physical == Physical::Bytes => {
-                let mut text = [0; 64];
-                let len = digits::decimal(digits::big_endian(value), *scale as usize, &mut text);
-                out.extend_from_slice(&text[..len]);
-            }
             Type::Decimal { scale, .. } if value.len().max(*scale as usize / 3) > MAX_DECIMAL_BYTES => {
                 return Err(format!("the decimal is over the limit of {MAX_DECIMAL_BYTES} bytes"));
             }

@@ -3,11 +3,13 @@
 
 use std::ops::Range;
 
-use wide::u8x16;
+use fearless_simd::prelude::*;
+use fearless_simd::{mask8x64, u8x32, u8x64};
 
 use super::dialect::{CellStyle, Escape};
 use super::sink::{SLACK, Sink, copy_short};
 use crate::decode::{GAP, Strings};
+use crate::vectors::vectorized;
 
 /// An escape sequence, with its length in the last byte.
 type Sequence = [u8; 8];
@@ -41,26 +43,28 @@ static DOUBLED_QUOTE: [Sequence; 128] = [sequence(b"\"\""); 128];
 /// A bit for each byte of a batch.
 #[derive(Default)]
 struct Bitmap {
-    bytes: Vec<u8>,
-    any: bool,
+    /// Each with how many bits are set before it.
+    words: Vec<(u64, usize)>,
+    total: usize,
 }
 
 impl Bitmap {
-    /// The bits of up to 56 bytes from `at` on.
     #[inline(always)]
-    fn bits(&self, at: usize, len: usize) -> u64 {
-        let word: [u8; 8] = self.bytes[at / 8..at / 8 + 8].try_into().expect("the slice has 8 bytes");
-        (u64::from_le_bytes(word) >> (at % 8)) & ((1 << len) - 1)
+    fn count_before(&self, at: usize) -> usize {
+        let (word, before) = self.words[at / 64];
+        before + (word & !(u64::MAX << (at % 64))).count_ones() as usize
     }
 
     #[inline(always)]
-    fn any_in(&self, Range { mut start, end }: Range<usize>) -> bool {
-        let mut found = 0;
-        while end - start > 56 {
-            found |= self.bits(start, 56);
-            start += 56;
-        }
-        found | self.bits(start, end - start) != 0
+    fn count_in(&self, span: &Range<usize>) -> usize {
+        if self.total == 0 { 0 } else { self.count_before(span.end) - self.count_before(span.start) }
+    }
+
+    /// The bits of up to 32 bytes from `at` on.
+    #[inline(always)]
+    fn bits(&self, at: usize, len: usize) -> u32 {
+        let both = u128::from(self.words[at / 64].0) | u128::from(self.words[at / 64 + 1].0) << 64;
+        ((both >> (at % 64)) as u64 & ((1 << len) - 1)) as u32
     }
 }
 
@@ -71,138 +75,129 @@ pub struct Marks {
     quoting: Bitmap,
     /// Bytes that an escape sequence replaces.
     replaced: Bitmap,
+    /// For each string.
+    quoted: Vec<bool>,
 }
 
 impl Marks {
     /// Prepares to write `strings`, and tells whether they are all UTF-8.
     pub fn scan(&mut self, strings: Strings, escape: Escape) -> bool {
-        let is = |bytes: u8x16, byte: u8| bytes.simd_eq(u8x16::splat(byte));
-        let none = u8x16::splat(0);
-        let ascii = match escape {
-            Escape::Csv { delimiter, .. } => self.mark::<true>(strings, |bytes| {
-                [is(bytes, b'"') | is(bytes, delimiter) | is(bytes, b'\n') | is(bytes, b'\r'), is(bytes, b'"')]
+        let ascii = vectorized!(simd => match escape {
+            Escape::Csv { delimiter, .. } => self.mark(simd, strings, #[inline(always)] |bytes| {
+                [any_of(bytes, [b'"', delimiter, b'\n', b'\r']), any_of(bytes, *b"\"")]
             }),
-            Escape::Tsv => self.mark::<false>(strings, |bytes| {
-                [none, is(bytes, b'\t') | is(bytes, b'\n') | is(bytes, b'\r') | is(bytes, b'\\')]
+            Escape::Tsv => self.mark(simd, strings, #[inline(always)] |bytes| [0, any_of(bytes, *b"\t\n\r\\")]),
+            Escape::Json => self.mark(simd, strings, #[inline(always)] |bytes| {
+                [0, any_of(bytes, *b"\"\\") | bytes.simd_lt(b' ').to_bitmask()]
             }),
-            Escape::Json => self.mark::<false>(strings, |bytes| {
-                [none, is(bytes, b'"') | is(bytes, b'\\') | is(bytes & u8x16::splat(0xe0), 0)]
-            }),
-            Escape::Verbatim => {
-                self.replaced.any = false;
-                false
-            }
-        };
+            Escape::Verbatim => self.mark(simd, strings, #[inline(always)] |_| [0, 0]),
+        });
         let Range { start, end } = strings.stretch();
         ascii || simdutf8::basic::from_utf8(&strings.bytes[start..end]).is_ok()
     }
 
     /// Tells whether the strings are surely ASCII. It looks a little past them, which costs at worst a check.
     #[inline(always)]
-    fn mark<const QUOTING: bool>(&mut self, strings: Strings, classify: impl Fn(u8x16) -> [u8x16; 2]) -> bool {
+    fn mark<S: Simd>(&mut self, simd: S, strings: Strings, classify: impl Fn(u8x64<S>) -> [u64; 2]) -> bool {
         let stretch = strings.stretch();
-        let (blocks, _) = strings.bytes[stretch.start..][..stretch.len().next_multiple_of(64)].as_chunks::<64>();
+        let (blocks, _) = strings.bytes[stretch.start..][..(stretch.len() + 1).next_multiple_of(64)].as_chunks::<64>();
         for bitmap in [&mut self.quoting, &mut self.replaced] {
-            if bitmap.bytes.len() < blocks.len() * 8 + 16 {
-                bitmap.bytes.resize(blocks.len() * 8 + 16, 0);
-            }
+            bitmap.words.resize(bitmap.words.len().max(blocks.len() + 1), (0, 0));
         }
-        let words =
-            self.quoting.bytes.as_chunks_mut::<8>().0.iter_mut().zip(self.replaced.bytes.as_chunks_mut::<8>().0);
-        let (mut all_bytes, mut any) = (u8x16::splat(0), [0; 2]);
-        for (block, (quoting, replaced)) in blocks.iter().zip(words) {
-            let mut found = [0_u64; 2];
-            for (part, bytes) in block.as_chunks::<16>().0.iter().enumerate() {
-                let bytes = u8x16::from_array(*bytes);
-                all_bytes |= bytes;
-                for (found, matches) in found.iter_mut().zip(classify(bytes)).skip(usize::from(!QUOTING)) {
-                    *found |= u64::from(matches.to_bitmask()) << (16 * part);
-                }
-            }
-            (*quoting, *replaced) = (found[0].to_le_bytes(), found[1].to_le_bytes());
-            any = [any[0] | found[0], any[1] | found[1]];
+        let (mut all_bytes, mut totals) = (u8x64::splat(simd, 0), [0; 2]);
+        for (block, (quoting, replaced)) in
+            blocks.iter().zip(self.quoting.words.iter_mut().zip(&mut self.replaced.words))
+        {
+            let bytes = u8x64::from_slice(simd, block);
+            all_bytes |= bytes;
+            let found = classify(bytes);
+            (*quoting, *replaced) = ((found[0], totals[0]), (found[1], totals[1]));
+            totals = [totals[0] + found[0].count_ones() as usize, totals[1] + found[1].count_ones() as usize];
         }
-        (self.quoting.any, self.replaced.any) = (any[0] != 0, any[1] != 0);
-        all_bytes.to_bitmask() == 0
+        [self.quoting.total, self.replaced.total] = totals;
+        all_bytes.simd_lt(0x80).all_true()
     }
 
     /// Writes the strings that were scanned last, and gives their total length.
-    pub fn write(&self, strings: Strings, style: &CellStyle, sink: &mut Sink) -> usize {
-        let (origin, bytes) = (strings.stretch().start, strings.bytes);
-        match style.escape {
-            Escape::Csv { quote_all: false, .. } => {
-                let (null, is_blank) = (&style.null[..], |byte: u8| (byte == b' ') | (byte == b'\t'));
-                self.write_quoting(
-                    strings,
-                    style,
-                    sink,
-                    #[inline(always)]
-                    |span| {
-                        let text = &bytes[span.clone()];
-                        if text.len() <= 2 && matches!(text, b"" | b"\\N" | b"\\.")
-                            || text.len() == null.len() && text == null
-                        {
-                            return true;
-                        }
-                        is_blank(text[0])
-                            | is_blank(text[text.len() - 1])
-                            | (self.quoting.any && self.quoting.any_in(span.start - origin..span.end - origin))
-                    },
-                )
+    pub fn write(&mut self, strings: Strings, style: &CellStyle, sink: &mut Sink) -> usize {
+        vectorized!(simd => {
+            let quoted = self.find_quoted(strings, style);
+            if matches!(sink, Sink::Count) {
+                strings.stretch().len() - strings.spans().len() * (GAP - 1) + 2 * quoted + self.growth(strings, style.escape)
+            } else if quoted == 0 && self.replaced.total == 0 {
+                copy_unchanged(strings, style.trail, sink)
+            } else {
+                self.copy_escaping(simd, strings, style, sink)
             }
-            Escape::Csv { .. } => self.write_quoting(strings, style, sink, |_| true),
-            Escape::Json => self.write_quoting(strings, style, sink, |_| true),
-            Escape::Tsv | Escape::Verbatim => self.write_quoting(strings, style, sink, |_| false),
-        }
+        })
     }
 
-    #[inline(never)]
-    fn write_quoting(
-        &self,
-        strings: Strings,
-        style: &CellStyle,
-        sink: &mut Sink,
-        is_quoted: impl Fn(&Range<usize>) -> bool,
-    ) -> usize {
-        let (origin, trail, escape) = (strings.stretch().start, style.trail, style.escape);
-        let sequences = if matches!(escape, Escape::Csv { .. }) { &DOUBLED_QUOTE } else { &BACKSLASHED };
-        let bytes = &strings.bytes[origin..];
-        if matches!(sink, Sink::Count) {
-            let quoted = strings.spans().filter(|span| is_quoted(span)).count();
-            let (count, end) = (strings.spans().len(), strings.stretch().len());
-            return end - count * (GAP - 1) + 2 * quoted + self.growth(&bytes[..end], sequences);
-        }
-        let all_short = strings.longest <= 32;
-        sink.cells(
-            strings.spans(),
-            |span| widest(span.len(), escape) + SLACK - 3,
-            #[inline(always)]
-            |span, out| {
-                let quotes = usize::from(is_quoted(&span));
-                let span = span.start - origin..span.end - origin;
-                out[0] = b'"';
-                let mut end = quotes + span.len();
-                if self.replaced.any && self.replaced.any_in(span.clone()) {
-                    end = quotes + self.copy_replacing(bytes, span, sequences, &mut out[quotes..]);
-                } else if all_short {
-                    copy_short::<32>(&bytes[span.start..], span.len(), &mut out[quotes..]);
-                } else {
-                    copy_short::<64>(&bytes[span.start..], span.len(), &mut out[quotes..]);
+    /// Gives their number.
+    #[inline(always)]
+    fn find_quoted(&mut self, strings: Strings, style: &CellStyle) -> usize {
+        static IS_BLANK: [bool; 256] = {
+            let mut is_blank = [false; 256];
+            (is_blank[b' ' as usize], is_blank[b'\t' as usize]) = (true, true);
+            is_blank
+        };
+        self.quoted.clear();
+        self.quoted.resize(strings.spans().len(), !matches!(style.escape, Escape::Tsv | Escape::Verbatim));
+        if let Escape::Csv { quote_all: false, .. } = style.escape {
+            let (origin, null, mut marks_before) = (strings.stretch().start, &style.null[..], 0);
+            for (span, quoted) in strings.spans().zip(&mut self.quoted) {
+                let marks = if self.quoting.total == 0 { 0 } else { self.quoting.count_before(span.end - origin) };
+                let (text, is_marked) = (&strings.bytes[span], std::mem::replace(&mut marks_before, marks) != marks);
+                if let (Some(&first), Some(&last)) = (text.first(), text.last())
+                    && !(first == b'\\' && matches!(text, b"\\N" | b"\\."))
+                    && text != null
+                {
+                    *quoted = is_marked | IS_BLANK[usize::from(first)] | IS_BLANK[usize::from(last)];
                 }
-                out[end] = b'"';
-                out[end + quotes] = trail;
-                end + quotes + 1
+            }
+        }
+        self.quoted.iter().map(|quoted| u32::from(*quoted)).sum::<u32>() as usize
+    }
+
+    #[inline(always)]
+    fn copy_escaping<S: Simd>(&self, simd: S, strings: Strings, style: &CellStyle, sink: &mut Sink) -> usize {
+        let (origin, trail, is_csv) =
+            (strings.stretch().start, style.trail, matches!(style.escape, Escape::Csv { .. }));
+        let (bytes, widening) = (&strings.bytes[origin..], widest(1, style.escape) - widest(0, style.escape));
+        sink.cells(
+            strings.spans().zip(&self.quoted),
+            #[inline(always)]
+            |(span, _)| span.len() * widening + SLACK,
+            #[inline(always)]
+            |(span, quoted), out| {
+                let (span, quotes) = (span.start - origin..span.end - origin, usize::from(*quoted));
+                out[0] = b'"';
+                let (text, len) = (&mut out[quotes..], span.end - span.start);
+                let len = match self.replaced.count_in(&span) {
+                    0 => (copy_short::<64>(&bytes[span.start..], len, text), len).1,
+                    // Narrower vectors have no one instruction that drops bytes.
+                    doubled if is_csv && S::u8s::LEN == 64 => {
+                        (double_quotes(simd, &bytes[span.start..], len, text), len + doubled).1
+                    }
+                    _ => self.copy_replacing(bytes, span, if is_csv { &DOUBLED_QUOTE } else { &BACKSLASHED }, text),
+                };
+                out[quotes + len] = b'"';
+                out[2 * quotes + len] = trail;
+                2 * quotes + len + 1
             },
         )
     }
 
     /// How many bytes the escape sequences add.
-    fn growth(&self, bytes: &[u8], sequences: &[Sequence; 128]) -> usize {
-        let mut growth = 0;
-        for at in (0..if self.replaced.any { bytes.len() } else { 0 }).step_by(56) {
-            let mut bits = self.replaced.bits(at, (bytes.len() - at).min(56));
+    #[inline(always)]
+    fn growth(&self, strings: Strings, escape: Escape) -> usize {
+        let bytes = &strings.bytes[strings.stretch()];
+        let mut growth = if self.replaced.total == 0 { 0 } else { self.replaced.count_before(bytes.len()) };
+        // Only JSON has sequences of more than two bytes.
+        for at in (0..if growth > 0 && escape == Escape::Json { bytes.len() } else { 0 }).step_by(32) {
+            let mut bits = self.replaced.bits(at, (bytes.len() - at).min(32));
             while bits != 0 {
-                growth += usize::from(sequences[usize::from(bytes[at + bits.trailing_zeros() as usize] & 127)][7]) - 1;
+                growth +=
+                    usize::from(BACKSLASHED[usize::from(bytes[at + bits.trailing_zeros() as usize] & 127)][7]) - 2;
                 bits &= bits - 1;
             }
         }
@@ -215,7 +210,7 @@ impl Marks {
         let (mut at, mut written) = (span.start, 0);
         while at < span.end {
             let len = (span.end - at).min(STEP);
-            let (from, mut bits) = (&bytes[at..at + 2 * STEP], self.replaced.bits(at, len) as u32);
+            let (from, mut bits) = (&bytes[at..at + 2 * STEP], self.replaced.bits(at, len));
             out[written..written + STEP].copy_from_slice(&from[..STEP]);
             // `written + position` is where the byte at `position` belongs.
             while bits != 0 {
@@ -231,6 +226,48 @@ impl Marks {
             at += len;
         }
         written
+    }
+}
+
+#[inline(always)]
+fn any_of<S: Simd, const N: usize>(bytes: u8x64<S>, wanted: [u8; N]) -> u64 {
+    let mut found = bytes.simd_eq(wanted[0]);
+    for byte in &wanted[1..] {
+        found |= bytes.simd_eq(*byte);
+    }
+    found.to_bitmask()
+}
+
+#[inline(always)]
+fn copy_unchanged(strings: Strings, trail: u8, sink: &mut Sink) -> usize {
+    #[inline(always)]
+    fn copy<const FIXED: usize>(strings: Strings, trail: u8, sink: &mut Sink) -> usize {
+        sink.cells(
+            strings.spans(),
+            #[inline(always)]
+            |span| span.end - span.start + FIXED,
+            #[inline(always)]
+            |span, out| {
+                let len = span.end - span.start;
+                copy_short::<FIXED>(&strings.bytes[span.start..], len, out);
+                out[len] = trail;
+                len + 1
+            },
+        )
+    }
+    if strings.longest <= 32 { copy::<32>(strings, trail, sink) } else { copy::<64>(strings, trail, sink) }
+}
+
+/// Takes each byte twice, and drops the second unless it is a quote. It goes on a little past `len`.
+#[inline(always)]
+fn double_quotes<S: Simd>(simd: S, text: &[u8], len: usize, out: &mut [u8]) {
+    let (firsts, mut written) = (mask8x64::from_bitmask(simd, u64::MAX / 3), 0);
+    for bytes in text[..len.next_multiple_of(32)].as_chunks::<32>().0 {
+        let bytes = u8x32::from_slice(simd, bytes);
+        let twice = bytes.combine(bytes).zip_low(bytes.combine(bytes));
+        let kept = twice.simd_eq(b'"') | firsts;
+        twice.compress(kept).store_slice(&mut out[written..written + 64]);
+        written += kept.to_bitmask().count_ones() as usize;
     }
 }
 

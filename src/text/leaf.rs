@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::compact::{Compact, Frame};
+use super::compact::Compact;
 use super::dialect::{CellStyle, Escape};
 use super::elaborate::{Cause, Speller};
 use super::escape::{self, Marks};
+use super::frame::Frame;
 use super::sink::{Cells, Literal, Sink, copy_short};
 use crate::cache::Fingerprint;
 use crate::decode::{BatchValues, Page, ValueBuffer, Values};

@@ -5,11 +5,13 @@
 
 mod column;
 mod compact;
+mod decimals;
 mod dialect;
 mod digits;
 mod elaborate;
 mod escape;
 mod floats;
+mod frame;
 mod leaf;
 mod nested;
 mod rows;

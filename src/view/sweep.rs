@@ -99,12 +99,9 @@ impl Sweep {
     }
 
     fn hire(self: &Arc<Self>, state: &mut State) {
-        let is_local = self.view.engine.catalog.store().is_local();
-        let most = if is_local {
-            work::cores()
-        } else {
-            self.view.parts.len().min(MOST_REMOTE_WORKERS).max(work::cores() + 1)
-        };
+        let for_footers = if self.view.engine.catalog.store().is_local() { 0 } else { self.view.parts.len() };
+        // Neighbouring runs share pages, so one worker or another is often waiting for one.
+        let most = for_footers.min(MOST_REMOTE_WORKERS).max(work::cores() + 1);
         while state.workers < most
             && let Some(claim) = self.claim(state)
         {

@@ -3,7 +3,7 @@
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use arrow::array::{DictionaryArray, Float64Array, Int32Array, StringArray};
+use arrow::array::{DictionaryArray, Float32Array, Float64Array, Int32Array, StringArray};
 use fastrand::Rng;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
@@ -57,9 +57,30 @@ fn random_slices_of_random_tables_match_the_naive_renderer() {
     }
 }
 
+/// What `cat` gives with each set of vector instructions, as far as this processor has it.
+fn cat_with_all_vectors(sandbox: &mut Sandbox, arguments: &[&str]) -> [(&'static str, String); 3] {
+    ["baseline", "avx2", "widest"].map(|vectors| {
+        sandbox.set_env("PARQUETFS_VECTORS", vectors);
+        (vectors, sandbox.run(&[&["cat"], arguments].concat()))
+    })
+}
+
 #[test]
-fn doubles_of_every_size_are_spelled_as_zmij_spells_them() {
-    let sandbox = Sandbox::new();
+fn older_processors_match_the_naive_renderer_too() {
+    for seed in rounds(15) {
+        let (mut rng, mut sandbox) = (Rng::with_seed(seed), Sandbox::new());
+        let (table, format) = (Table::random(&mut rng, 400), ["csv", "tsv", "jsonl"][seed as usize % 3]);
+        sandbox.write("a.parquet", table.parquet(&mut rng, 0..400));
+        let expected = table.render(format, &Vec::from_iter(0..table.names.len()));
+        for (vectors, found) in cat_with_all_vectors(&mut sandbox, &["a.parquet", "--format", format]) {
+            assert_eq!(found, expected, "seed {seed}, {vectors}");
+        }
+    }
+}
+
+#[test]
+fn floats_of_every_size_are_spelled_as_zmij_spells_them() {
+    let mut sandbox = Sandbox::new();
     for seed in rounds(1) {
         let mut rng = Rng::with_seed(seed);
         let powers = (-25..25)
@@ -67,20 +88,28 @@ fn doubles_of_every_size_are_spelled_as_zmij_spells_them() {
             .chain((-80..80).map(|power| 2_f64.powi(power)));
         let mut values: Vec<f64> =
             powers.flat_map(|value: f64| [value.next_down(), value, value.next_up(), -value, 0.0]).collect();
-        for _ in 0..50_000 {
+        for _ in 0..20_000 {
             // Few bits make ties, and few digits make short text.
             let bits = (rng.u64(1000..1080) << 52 | rng.u64(..1 << 52)) & u64::MAX << (rng.u32(..52) * rng.u32(..2));
             let digits = rng.i64(..) >> rng.u32(10..63);
             values.extend([f64::from_bits(bits), digits as f64 / 10_f64.powi(rng.i32(0..20))]);
         }
-        let expected: Vec<_> = values.iter().map(|value| zmij::Buffer::new().format(*value).to_owned()).collect();
+        let (mut wide, mut narrow) = (zmij::Buffer::new(), zmij::Buffer::new());
+        let expected: Vec<_> =
+            values.iter().map(|value| format!("{},{}", wide.format(*value), narrow.format(*value as f32))).collect();
+        let singles = Arc::new(Float32Array::from_iter_values(values.iter().map(|value| *value as f32)));
         sandbox.write(
             "a.parquet",
-            sample::parquet_of(vec![("x", Arc::new(Float64Array::from(values)))], Default::default()),
+            sample::parquet_of(vec![("x", Arc::new(Float64Array::from(values))), ("y", singles)], Default::default()),
         );
-        let found = sandbox.run(&["cat", "a.parquet", "--no-header"]);
-        assert_eq!(found.lines().zip(&expected).find(|(found, expected)| found != expected), None, "seed {seed}");
-        assert_eq!(found.lines().count(), expected.len());
+        for (vectors, found) in cat_with_all_vectors(&mut sandbox, &["a.parquet", "--no-header"]) {
+            assert_eq!(
+                found.lines().zip(&expected).find(|(found, expected)| found != expected),
+                None,
+                "seed {seed}, {vectors}"
+            );
+            assert_eq!(found.lines().count(), expected.len());
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Splits whole rows of CSV or TSV into cells.
 
+use fearless_simd::Simd;
 use memchr::memchr;
 
 use super::cells::{Cell, Form};
@@ -7,6 +8,7 @@ use super::dialect::Dialect;
 use super::quotes::{CHUNK, Chunk, Quotes, Syntax};
 use crate::report::{Error, Place, Result};
 use crate::schema::parse::excerpt;
+use crate::vectors::vectorized;
 
 /// Rows of any width, with cells as written.
 pub struct Records {
@@ -20,11 +22,16 @@ pub struct Records {
 impl Records {
     /// `text` must end with a line end.
     pub fn split(text: &[u8], syntax: Syntax, empty: Form) -> Self {
+        vectorized!(simd => Self::split_with(simd, text, syntax, empty))
+    }
+
+    #[inline(always)]
+    fn split_with(simd: impl Simd, text: &[u8], syntax: Syntax, empty: Form) -> Self {
         let (mut cells, mut rows) = (Vec::with_capacity(text.len() / 4), Vec::new());
         let mut quotes = Quotes::new(syntax);
         let (mut start, mut line, mut row_line) = (0, 0, 0);
         for base in (0..text.len()).step_by(CHUNK) {
-            let chunk = Chunk::at(text, base);
+            let chunk = Chunk::at(simd, text, base);
             let covered = quotes.cover(text, base, &chunk);
             let line_ends = chunk.find(syntax.line_end);
             let mut marks = chunk.find(syntax.delimiter) & !covered | line_ends;

@@ -1,6 +1,9 @@
 //! Tells which bytes of CSV lie inside quotes, 64 bytes at a time.
 
-use wide::u8x16;
+use fearless_simd::prelude::*;
+use fearless_simd::u8x64;
+
+use crate::vectors::vectorized;
 
 pub const CHUNK: usize = 64;
 
@@ -15,25 +18,24 @@ pub struct Syntax {
     pub padded: bool,
 }
 
-pub struct Chunk([u8x16; 4]);
+pub struct Chunk<S: Simd>(u8x64<S>);
 
-impl Chunk {
+impl<S: Simd> Chunk<S> {
     /// The bytes from `start`, followed by zeros where the text ends.
-    #[inline]
-    pub fn at(text: &[u8], start: usize) -> Self {
+    #[inline(always)]
+    pub fn at(simd: S, text: &[u8], start: usize) -> Self {
         let bytes: [u8; CHUNK] = text[start..].first_chunk().copied().unwrap_or_else(|| {
             let mut last = [0; CHUNK];
             last[..text.len() - start].copy_from_slice(&text[start..]);
             last
         });
-        Self(bytemuck::cast(bytes))
+        Self(u8x64::from_slice(simd, &bytes))
     }
 
     /// One bit for each byte that equals `byte`.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, byte: u8) -> u64 {
-        let lane = |index: usize| u64::from(self.0[index].simd_eq(u8x16::splat(byte)).to_bitmask()) << (16 * index);
-        lane(0) | lane(1) | lane(2) | lane(3)
+        self.0.simd_eq(byte).to_bitmask()
     }
 }
 
@@ -58,7 +60,7 @@ impl Quotes {
 
     /// One bit for each quoted byte of the chunk at `start`. Chunks must come in order.
     #[inline(always)]
-    pub fn cover(&mut self, text: &[u8], start: usize, chunk: &Chunk) -> u64 {
+    pub fn cover(&mut self, text: &[u8], start: usize, chunk: &Chunk<impl Simd>) -> u64 {
         let mut covered = if self.inside { u64::MAX } else { 0 };
         let mut quotes = if self.syntax.quoted { chunk.find(b'"') } else { 0 };
         while quotes != 0 {
@@ -92,12 +94,12 @@ pub fn whole_rows(text: &[u8], syntax: Syntax) -> usize {
         return memchr::memrchr(syntax.line_end, text).map_or(0, |last| last + 1);
     }
     let (mut quotes, mut length) = (Quotes::new(syntax), 0);
-    for start in (0..text.len()).step_by(CHUNK) {
-        let chunk = Chunk::at(text, start);
+    vectorized!(simd => for start in (0..text.len()).step_by(CHUNK) {
+        let chunk = Chunk::at(simd, text, start);
         let ends = chunk.find(syntax.line_end) & !quotes.cover(text, start, &chunk);
         if ends != 0 {
             length = start + CHUNK - ends.leading_zeros() as usize;
         }
-    }
+    });
     length
 }
