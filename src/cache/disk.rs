@@ -94,10 +94,11 @@ impl DiskCache {
         Some(stored.into())
     }
 
-    pub fn put(&self, owner: Fingerprint, name: &str, value: &[u8]) {
+    /// False if the entry was not kept.
+    pub fn put(&self, owner: Fingerprint, name: &str, value: &[u8]) -> bool {
         let cost = (value.len() as u64).next_multiple_of(4096).max(SMALLEST_COST);
         if cost > self.capacity / 2 {
-            return;
+            return false;
         }
         self.make_room(cost);
         let write = || -> io::Result<()> {
@@ -109,9 +110,7 @@ impl DiskCache {
             file.persist(directory.join(name))?;
             Ok(())
         };
-        if let Err(error) = write() {
-            tracing::debug!("not cached: {error}");
-        }
+        write().inspect_err(|error| tracing::debug!("not cached: {error}")).is_ok()
     }
 
     /// For entries that cost more to write than to make: the write waits until no more of them come.

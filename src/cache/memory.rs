@@ -64,6 +64,11 @@ impl<K: Hash + Eq + Clone, V: Weigh> MemoryCache<K, V> {
         self.state.lock().hit(key)
     }
 
+    /// Like [`Self::get`], but the value does not stay longer for it.
+    pub fn peek(&self, key: &K) -> Option<Arc<V>> {
+        self.state.lock().ready.peek(key).map(|(value, _)| value.clone())
+    }
+
     pub fn is_loading(&self, key: &K) -> bool {
         self.state.lock().loading.contains_key(key)
     }

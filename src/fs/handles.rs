@@ -163,7 +163,7 @@ impl Fs {
         let handle = loop {
             let view = self.view_for(caller, inode, text)?;
             let reader = Arc::new(Reader::new(view.clone()));
-            if matches!(program, Program::DirectReader | Program::Filter) && self.engine.catalog.store().is_local() {
+            if matches!(program, Program::DirectReader | Program::Filter) {
                 reader.expect_scan(0);
             }
             if program.needs_size() {

@@ -57,6 +57,11 @@ impl Geometry {
         self.segments().div_ceil(self.run_segments.max(1) as usize)
     }
 
+    /// How many runs of full length lie wholly before `row`.
+    pub fn runs_before(&self, row: u64) -> usize {
+        (row / (self.segment_rows * self.run_segments)) as usize
+    }
+
     pub fn run_segments(&self, run: usize) -> Range<usize> {
         let size = self.run_segments as usize;
         run * size..((run + 1) * size).min(self.segments())

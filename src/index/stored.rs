@@ -97,7 +97,9 @@ impl Index {
         }
         index.records.extend(page_maps.into_iter().map(|(chunk, words)| (chunk as u128, words)));
         match &self.disk {
-            Some(disk) if file.object.size >= WRITE_AT_ONCE_FROM => disk.put(version, ENTRY_NAME, &index.to_bytes()),
+            Some(disk) if file.object.size >= WRITE_AT_ONCE_FROM => {
+                _ = disk.put(version, ENTRY_NAME, &index.to_bytes())
+            }
             Some(disk) => disk.put_soon(version, ENTRY_NAME, index.to_bytes()),
             None => {}
         }

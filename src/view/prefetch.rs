@@ -24,7 +24,7 @@ impl Prefetcher {
             self.ahead_bytes -= bytes;
         }
         self.next = self.next.max(position);
-        let slab_bytes = (allowance / 3).min(LARGEST_SLAB);
+        let slab_bytes = (allowance / 4).min(LARGEST_SLAB);
         while self.next.file < view.parts.len() && self.ahead_bytes + slab_bytes <= allowance {
             let RunId { file, run } = self.next;
             let (runs, measured) = {
@@ -35,11 +35,20 @@ impl Prefetcher {
             self.next = RunId { file: file + 1, run: 0 };
             if run < runs && !(measured && unmeasured_only) {
                 let (parquet, plan) = view.plan(file)?;
-                let ranges_of = |runs| parquet.byte_ranges(&plan.rows.leaves, &plan.geometry.run_rows(runs));
                 let bytes_per_run =
                     plan.rows.leaves.iter().map(|leaf| parquet.leaf_bytes(*leaf)).sum::<u64>() / runs as u64 + 1;
-                let end = (run + (slab_bytes / bytes_per_run).max(1) as usize).min(runs);
-                view.engine.catalog.store().open(&parquet.object)?.prefetch(&ranges_of(run..end));
+                let mut end = (run + (slab_bytes / bytes_per_run).max(1) as usize).min(runs);
+                let mut rows = plan.geometry.run_rows(run..end);
+                // A whole row group is one stretch of bytes, where a part of it is a request for each column.
+                let group_end = parquet.group_rows(parquet.group_of(rows.end - 1)).end;
+                if group_end - rows.end <= rows.end - rows.start {
+                    (rows.end, end) = (group_end, plan.geometry.runs_before(group_end).max(end));
+                }
+                view.engine
+                    .catalog
+                    .store()
+                    .open(&parquet.object)?
+                    .prefetch(&parquet.byte_ranges(&plan.rows.leaves, &rows));
                 bytes = (bytes_per_run * (end - run) as u64).max(SMALLEST_SLAB);
                 if end < runs {
                     self.next = RunId { file, run: end };

@@ -160,7 +160,8 @@ impl Sweep {
         if let Some(mut prefetcher) = self.prefetcher.try_lock().filter(|_| !engine.catalog.store().is_local()) {
             let earned =
                 if self.task == Task::ReadAhead { self.state.lock().streak.saturating_mul(RAMP) } else { usize::MAX };
-            let allowance = self.fair_share(engine.budget.fetched()).min(earned) as u64;
+            // Well within what memory holds of downloads, or they would be evicted before their turn.
+            let allowance = self.fair_share(engine.budget.fetched() / 4 * 3).min(earned) as u64;
             // The job that needs a file reports what is wrong with it.
             _ = prefetcher.advance(&self.view, position, allowance, self.task != Task::ReadAhead);
         }

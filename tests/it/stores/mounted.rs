@@ -67,6 +67,21 @@ fn a_reader_pays_once_and_only_for_what_it_looks_at() {
 }
 
 #[test]
+fn a_scan_with_no_room_on_disk_downloads_each_byte_once() {
+    let server = S3Server::start();
+    let sandbox = server.sandbox();
+    sandbox.python(TRIPS);
+    let bytes = fs::read(sandbox.path("trips.parquet")).unwrap();
+    let size = bytes.len() as u64;
+    server.put("trips.parquet", bytes);
+
+    let mount = sandbox.mount("s3://lake/trips.parquet", &["--cache-size", "0", "--memory", "256M"]);
+    assert_eq!(sandbox.shell(&format!("cat {} | wc -l", mount.path("files/trips.csv").display())).trim(), "300001");
+    let downloads = server.take_downloads();
+    assert!(downloads.iter().sum::<u64>() <= size * 11 / 10, "{downloads:?} of {size} bytes");
+}
+
+#[test]
 fn ten_thousand_objects_list_whole_with_no_request_for_any() {
     let server = S3Server::start();
     (0..10_000).for_each(|number| server.put(&format!("many/{number}.parquet"), "unread"));

@@ -1,8 +1,8 @@
 //! Reads remote objects through memory and the disk cache, so that no byte is downloaded twice.
 //!
 //! All readers of one version share a table of its extents. The table's lock is never held
-//! across a request. `Budget::fetched` is shared out among the cache, the tables, prefetches
-//! under way and bytes that wait for the disk.
+//! across a request. `Budget::fetched` is shared out among the cache, the tables and prefetches
+//! under way. Bytes that wait for the disk are the newest in the cache.
 
 mod extents;
 mod reader;
@@ -70,7 +70,7 @@ impl Downloads {
             origin,
             report: surroundings.report.clone(),
             disk: surroundings.disk.clone(),
-            memory: MemoryCache::new(percent(50)),
+            memory: MemoryCache::new(percent(60)),
             tables: MemoryCache::new(percent(5)),
             largest_request: (percent(5) as u64).clamp(SMALLEST_MISS, LARGEST_REQUEST),
             prefetch_requests: Allowance::new(options.background_requests()),

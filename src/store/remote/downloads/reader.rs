@@ -57,7 +57,7 @@ impl Reader {
     /// What `ranges` lack, once the extents that memory has dropped are forgotten.
     fn gaps(&self, extents: &mut Extents, ranges: &[Range<u64>]) -> Vec<Range<u64>> {
         let is_evicted = |extent: &&Extent| {
-            matches!(extent.state, State::InMemory) && self.downloads.memory.get(&self.key(&extent.range)).is_none()
+            matches!(extent.state, State::InMemory) && self.downloads.memory.peek(&self.key(&extent.range)).is_none()
         };
         let mut gaps = Vec::new();
         for range in normalize(ranges, self.table.object.size) {
@@ -116,6 +116,10 @@ impl Reader {
             return flight.outcome.wait().clone().map(Some);
         }
         let Downloads { memory, disk, report, .. } = &*self.downloads;
+        // A scan wants what it has yet to read, so the oldest download goes first, even if it was read last.
+        if let Some(bytes) = memory.peek(&self.key(&extent.range)) {
+            return Ok(Some(Bytes::clone(&bytes)));
+        }
         let loaded = memory.get_or_load(&self.key(&extent.range), || {
             let stored = disk.as_ref().and_then(|disk| disk.get(self.table.object.version, &name(&extent.range)));
             stored.inspect(|_| report.counters.disk_cache_hits.add(1)).ok_or_else(|| Error::new(Kind::NotFound, ""))
@@ -173,8 +177,8 @@ impl Reader {
         _ = flight.outcome.set(Ok(bytes.clone()));
         let table = self.table.clone();
         work::spawn(move || {
-            disk.put(table.object.version, &name(&range), &bytes);
-            table.extents.lock().set(range, State::OnDisk);
+            let is_kept = disk.put(table.object.version, &name(&range), &bytes);
+            table.extents.lock().set(range, if is_kept { State::OnDisk } else { State::InMemory });
             drop(unwritten);
         });
     }
