@@ -193,7 +193,10 @@ fn report_drift(source: &Source, description: &Description, outcome: &mut Outcom
         let mut typed = types.iter().filter(|(ty, _)| *ty != crate::schema::Type::Null);
         let Some((first_type, first_file)) = typed.next() else { continue };
         for (ty, file) in typed {
-            let cause = format!("its type is {ty} here, and {first_type} in {}", describe(first_file));
+            let cause = match ty.to_string() == first_type.to_string() {
+                true => format!("its {ty} is not defined as in {}", describe(first_file)),
+                false => format!("its type is {ty} here, and {first_type} in {}", describe(first_file)),
+            };
             outcome.add(Trouble::TypeDrift, Error::corrupt(cause).in_file(describe(file)).in_column(&column.name));
         }
     }

@@ -99,7 +99,7 @@ impl Plan {
             fields.len() == names.len() && fields.iter().all(|field| names.contains(&field.name.to_lowercase()))
         };
         if let Some(table) = expected.table.as_ref().or(expected.neighbours.iter().find(is_alike)) {
-            columns = join_table(columns, table)?;
+            columns = join_table(columns, table, &expected.typed_inputs)?;
         }
         for column in &mut columns {
             plan.judge(column, survey, expected);
@@ -177,7 +177,9 @@ impl Plan {
         let verdict = survey.columns[input].verdict(&self.conventions);
         let own_types = expected.typed_inputs.iter().filter(|field| field.name == *input).map(|field| field.ty.clone());
         if let Some(ty) = own_types.reduce(|a, b| widen(&a, &b)) {
-            if std::mem::take(&mut column.inferred) {
+            // A declared type cannot name a reference system.
+            let is_same_geometry = matches!((&column.ty, &ty), (Type::Geometry { edges: a, .. }, Type::Geometry { edges: b, .. }) if a.is_some() == b.is_some());
+            if std::mem::take(&mut column.inferred) || is_same_geometry {
                 column.ty = ty;
             }
             return;
@@ -256,7 +258,7 @@ fn assign_roles(columns: &mut [Planned], survey: &Survey, expected: &Expectation
 }
 
 /// Gives the stored columns the table's names, order and types.
-fn join_table(columns: Vec<Planned>, table: &[Field]) -> Result<Vec<Planned>> {
+fn join_table(columns: Vec<Planned>, table: &[Field], typed_inputs: &[Field]) -> Result<Vec<Planned>> {
     let absent = |field: &Field| Planned {
         name: field.name.clone(),
         ty: field.ty.clone(),
@@ -271,6 +273,11 @@ fn join_table(columns: Vec<Planned>, table: &[Field]) -> Result<Vec<Planned>> {
         let position = find_name(names.clone(), &column.name)?;
         match position.map(|position| &mut joined[position]) {
             Some(ours) if ours.feed == Feed::Nulls => {
+                let is_source = |field: &&Field| matches!(&column.feed, Feed::Input(input) if *input == field.name);
+                if typed_inputs.iter().filter(is_source).any(|field| has_another_crs(&field.ty, &ours.ty)) {
+                    let cause = "its coordinate reference system is not the table's, and coordinates are not converted";
+                    return Err(Error::invalid(cause).in_column(&column.name));
+                }
                 ours.feed = column.feed.clone();
                 // A column that has held only nulls has no type to keep.
                 if ours.ty == Type::Null {
@@ -288,4 +295,8 @@ fn join_table(columns: Vec<Planned>, table: &[Field]) -> Result<Vec<Planned>> {
         }
     }
     Ok(joined)
+}
+
+fn has_another_crs(ty: &Type, other: &Type) -> bool {
+    matches!((ty, other), (Type::Geometry { crs, .. }, Type::Geometry { crs: theirs, .. }) if crs != theirs)
 }

@@ -273,8 +273,8 @@ impl Tokens {
             "INTERVAL" if day_time && first == Some(0) => Type::Duration(Unit::Seconds),
             "INTERVAL" if day_time => Type::Duration(unit()?),
             "INTERVAL" => Type::Interval,
-            "GEOMETRY" => Type::Geometry { spherical: false },
-            "GEOGRAPHY" => Type::Geometry { spherical: true },
+            "GEOMETRY" => Type::Geometry { edges: None, crs: None },
+            "GEOGRAPHY" => Type::Geometry { edges: Some(Default::default()), crs: None },
             "VARIANT" => Type::Variant,
             _ => return Err(Error::invalid(format_args!("the type {name} is not known"))),
         })

@@ -203,7 +203,12 @@ impl FileSchema {
                 Type::Binary { .. } | Type::Text { .. }
                     if geometry["encoding"] == "WKB" && leaf.physical == Physical::Bytes =>
                 {
-                    leaf.ty = Type::Geometry { spherical: geometry["edges"] == "spherical" };
+                    let crs = geometry.get("crs").map(|crs| match crs {
+                        Json::Null => Type::UNKNOWN_CRS.to_owned(),
+                        Json::String(name) => name.clone(),
+                        definition => definition.to_string(),
+                    });
+                    leaf.ty = Type::Geometry { edges: (geometry["edges"] == "spherical").then(Default::default), crs };
                 }
                 Type::Time(unit)
                     if pandas["columns"].as_array().is_some_and(|columns| columns.iter().any(is_timedelta)) =>
@@ -318,6 +323,12 @@ impl Builder<'_> {
         })
     }
 
+    /// A definition that lies in the file's key-value metadata is taken out of it, so that the type stands alone.
+    fn crs(&self, stated: Option<&str>) -> Option<String> {
+        let definition = stated.and_then(|crs| key_value(self.metadata, crs.strip_prefix("projjson:")?));
+        definition.or(stated).filter(|crs| !matches!(*crs, "" | "OGC:CRS84")).map(str::to_owned)
+    }
+
     fn leaf_type(&mut self, field: &ParquetType, physical: Physical) -> Type {
         use ConvertedType as Old;
         let info = field.get_basic_info();
@@ -335,8 +346,12 @@ impl Builder<'_> {
             }
             (Some(LogicalType::Uuid), _) => Type::Uuid,
             (Some(LogicalType::Float16), _) => Type::Float { bits: 16 },
-            (Some(LogicalType::Geometry(_)), _) => Type::Geometry { spherical: false },
-            (Some(LogicalType::Geography(_)), _) => Type::Geometry { spherical: true },
+            (Some(LogicalType::Geometry(plane)), _) => {
+                Type::Geometry { edges: None, crs: self.crs(plane.crs.as_deref()) }
+            }
+            (Some(LogicalType::Geography(globe)), _) => {
+                Type::Geometry { edges: Some(globe.algorithm.unwrap_or_default()), crs: self.crs(globe.crs.as_deref()) }
+            }
             // The crate fills in the converted type wherever a logical type has one.
             (_, Old::UTF8 | Old::ENUM) => Type::TEXT,
             (_, Old::JSON) => Type::Json,

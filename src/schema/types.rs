@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use parquet::basic::EdgeInterpolationAlgorithm;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Unit {
     /// Only durations are stored in whole seconds.
@@ -74,7 +76,10 @@ pub enum Type {
     },
     /// Stored as WKB.
     Geometry {
-        spherical: bool,
+        /// `None` for straight lines on a plane.
+        edges: Option<EdgeInterpolationAlgorithm>,
+        /// The coordinate reference system. `None` is longitude and latitude.
+        crs: Option<String>,
     },
     List(Box<Type>),
     Map(Box<Type>, Box<Type>),
@@ -85,6 +90,9 @@ pub enum Type {
 impl Type {
     pub const TEXT: Self = Self::Text { max_chars: None };
     pub const BINARY: Self = Self::Binary { max_bytes: None };
+
+    /// The format's word for a reference system that is not known.
+    pub const UNKNOWN_CRS: &str = "srid:0";
 
     pub const fn signed(bits: u8) -> Self {
         Self::Integer { bits, signed: true }
@@ -153,7 +161,7 @@ impl fmt::Display for Type {
             Self::Uuid => f.write_str("UUID"),
             Self::Binary { max_bytes: None } => f.write_str("VARBINARY"),
             Self::Binary { max_bytes: Some(bytes) } => write!(f, "VARBINARY({bytes})"),
-            Self::Geometry { spherical } => f.write_str(if *spherical { "GEOGRAPHY" } else { "GEOMETRY" }),
+            Self::Geometry { edges, .. } => f.write_str(if edges.is_some() { "GEOGRAPHY" } else { "GEOMETRY" }),
             Self::List(element) => write!(f, "ARRAY<{element}>"),
             Self::Map(key, value) => write!(f, "MAP<{key}, {value}>"),
             Self::Struct(fields) => {

@@ -5,6 +5,9 @@ use super::{Field, Type, parse};
 /// The narrowest type that holds the values of both with no loss. Text holds anything.
 pub fn widen(a: &Type, b: &Type) -> Type {
     match (a, b) {
+        (Type::Geometry { edges, crs }, Type::Geometry { crs: other, .. }) if crs != other => {
+            Type::Geometry { edges: *edges, crs: Some(Type::UNKNOWN_CRS.to_owned()) }
+        }
         _ if a.spells_like(b) && !matches!((a, b), (Type::Interval, Type::Duration(_))) => a.clone(),
         _ if b.spells_like(a) && !matches!((a, b), (Type::Duration(_), Type::Interval)) => b.clone(),
         (Type::Integer { .. } | Type::Decimal { .. }, Type::Integer { .. } | Type::Decimal { .. }) => {

@@ -170,3 +170,24 @@ print(row['d'].total_seconds(), row['w'], row['g'].hex())",
 -1.5 -1.25 0101000000000000000000f03f0000000000000040\n";
     assert_eq!(read, expected);
 }
+
+#[test]
+fn a_geometry_from_parquet_keeps_its_reference_system() {
+    let Some(files) = crate::sample::shared("parquet-testing/data/geospatial") else { return };
+    let (sandbox, file) =
+        (Sandbox::new(), |name: &str| files.join(format!("crs-{name}.parquet")).display().to_string());
+    let type_in = |name: &str| {
+        let column = format!("pyarrow.parquet.read_metadata('{name}').schema.column(1).logical_type");
+        sandbox.python(&format!("import pyarrow.parquet; print({column})"))
+    };
+    write(&sandbox, &[&file("srid"), "named.parquet"]);
+    assert_eq!(type_in("named.parquet"), "Geometry(crs=srid:5070)\n");
+    write(&sandbox, &[&file("projjson"), "defined.parquet"]);
+    assert!(type_in("defined.parquet").contains("Conus Albers"));
+    write(&sandbox, &[&file("srid"), &file("default"), "mixed.parquet"]);
+    assert_eq!(type_in("mixed.parquet"), "Geometry(crs=srid:0)\n");
+
+    write(&sandbox, &[&file("srid"), "table"]);
+    write(&sandbox, &[&file("srid"), "table", "--append"]);
+    assert!(sandbox.fail(&["write", &file("default"), "table", "--append"]).contains("reference system"));
+}
