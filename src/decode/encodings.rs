@@ -10,8 +10,8 @@ use parquet::data_type::{DataType, DoubleType, FloatType, Int32Type, Int64Type};
 use parquet::errors::Result as ParquetResult;
 use parquet::schema::types::{ColumnDescriptor, Type as ParquetType};
 
-use super::MAX_PAGE_BYTES;
 use super::thrift::Thrift;
+use super::{MAX_PAGE_BYTES, PADDING};
 use crate::report::{Error, Kind, Result};
 use crate::schema::Physical;
 
@@ -80,28 +80,51 @@ fn delta_strings(
     count: usize,
     out: &mut Vec<u8>,
 ) -> Result<()> {
+    const SHORT: usize = 64;
     let mut next_lengths = || {
         let len = delta_stream_len(&encoded).ok_or_else(too_short)?;
         numbers::<Int32Type>(Encoding::DELTA_BINARY_PACKED, encoded.split_to(len), count)
     };
     let shared_lens = if encoding == Encoding::DELTA_BYTE_ARRAY { next_lengths()? } else { Vec::new() };
     let own_lens = next_lengths()?;
-    let total: usize = shared_lens.iter().chain(&own_lens).map(|len| *len as u32 as usize).sum();
-    check_size(total + 4 * count)?;
-    let (mut rest, mut previous) = (&encoded[..], 0..0);
-    for (position, own_len) in own_lens.into_iter().enumerate() {
-        let shared_len = shared_lens.get(position).map_or(0, |len| *len as usize);
-        let own = rest.split_off(..own_len as usize).filter(|_| shared_len <= previous.len()).ok_or_else(too_short)?;
-        let len = shared_len + own.len();
+    let lens = own_lens.iter().enumerate().map(|(position, own)| {
+        (shared_lens.get(position).map_or(0, |shared| *shared as u32 as usize), *own as u32 as usize)
+    });
+    // Before their sum is trusted with memory.
+    let (mut total, mut stored, mut previous_len) = (4 * count, 0, 0);
+    for (shared_len, own_len) in lens.clone() {
+        stored += own_len;
+        if shared_len > previous_len || stored > encoded.len() {
+            return Err(too_short());
+        }
+        previous_len = shared_len + own_len;
+        total += previous_len;
+    }
+    check_size(total)?;
+    let (mut rest, mut end, mut previous) = (&encoded[..], out.len(), 0);
+    out.reserve_exact(total + PADDING);
+    out.resize(end + total + SHORT, 0);
+    for (shared_len, own_len) in lens {
+        let len = shared_len + own_len;
         match physical.width() {
-            None => out.extend_from_slice(&(len as u32).to_le_bytes()),
+            None => end += (out[end..end + 4].copy_from_slice(&(len as u32).to_le_bytes()), 4).1,
             Some(width) if width != len => return Err(Error::corrupt("a fixed-length value has another length")),
             Some(_) => {}
         }
-        out.extend_from_within(previous.start..previous.start + shared_len);
-        out.extend_from_slice(own);
-        previous = out.len() - len..out.len();
+        // A copy of fixed size needs no call.
+        match shared_len {
+            0 => {}
+            1..=SHORT => out.copy_within(previous..previous + SHORT, end),
+            _ => out.copy_within(previous..previous + shared_len, end),
+        }
+        let to = &mut out[end + shared_len..];
+        match rest.first_chunk::<SHORT>() {
+            Some(short) if own_len <= SHORT => to[..SHORT].copy_from_slice(short),
+            _ => to[..own_len].copy_from_slice(&rest[..own_len]),
+        }
+        (rest, previous, end) = (&rest[own_len..], end, end + len);
     }
+    out.truncate(end);
     Ok(())
 }
 

@@ -55,12 +55,8 @@ pub fn read(store: &dyn Store, object: &Object, keys: Option<&Keys>, schemas: &S
     if size < TAIL_LEN + 4 {
         return Err(no_footer());
     }
-    let guess = match size {
-        _ if store.is_local() => (size / 4096).clamp(16 << 10, 1 << 20).min(size),
-        ..=FETCH_WHOLE => size,
-        // A second request would cost more than a generous guess.
-        _ => (size / 1024).clamp(16 << 10, 1 << 20),
-    };
+    let guess =
+        if size <= FETCH_WHOLE && !store.is_local() { size } else { (size / 4096).clamp(16 << 10, 1 << 20).min(size) };
     let mut reader = store.open(object)?;
     let mut end = reader.read(size - guess..size, size)?;
     let (len, magic) = end[end.len() - TAIL_LEN as usize..].split_at(4);

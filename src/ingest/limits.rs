@@ -29,7 +29,7 @@ impl Shares {
         Self { total, usable: total.saturating_sub(OVERHEAD).max(total / 4) }
     }
 
-    /// The threads that encode. Each has a heap of its own, so a small budget affords only one.
+    /// The threads that encode. Each holds pages and a compressor of its own, so a small budget affords only one.
     pub fn threads(self) -> usize {
         (self.usable / SMALLEST_THREAD_SHARE).clamp(1, work::cores())
     }

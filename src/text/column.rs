@@ -1,5 +1,8 @@
 //! One column's cells for a block of rows.
 
+use fearless_simd::prelude::*;
+use fearless_simd::u8x64;
+
 use super::OnFault;
 use super::dialect::{CellStyle, Escape};
 use super::leaf::{LeafPlan, LeafWriter, Route, Workspace};
@@ -9,6 +12,7 @@ use crate::cache::Fingerprint;
 use crate::decode::{Batch, BatchValues, Cursor, Job, Scratch, ValueBuffer, Values};
 use crate::report::{Error, Place, Result};
 use crate::schema::{Leaf, Node, Physical, Shape, Type};
+use crate::vectors::vectorized;
 
 /// How much text is spelled ahead of the rows, for a column that needs it.
 const STAGE_BYTES: usize = 128 << 10;
@@ -192,13 +196,15 @@ impl<'a> ColumnRenderer<'a> {
             split_rows(definition, present_at, &mut partition)
         };
         let null = &self.plan.cells.null;
-        let len = match lanes {
-            Some(lanes) => {
-                null.write(absent.len(), &mut Sink::Lanes { lanes, rows: absent })
-                    + self.writer.write(values, &mut shared.workspace, &mut Sink::Lanes { lanes, rows: present })
+        let mut sink = match (lanes, null.only_byte()) {
+            (Some(lanes), Some(null)) if present.len() < rows / 4 => lanes.sparse_sink(present, null),
+            (Some(lanes), _) => {
+                null.write(absent.len(), &mut lanes.sink(absent));
+                lanes.sink(present)
             }
-            None => absent.len() * null.len() + self.writer.write(values, &mut shared.workspace, &mut Sink::Count),
+            (None, _) => Sink::Count,
         };
+        let len = absent.len() * null.len() + self.writer.write(values, &mut shared.workspace, &mut sink);
         for (position, cause) in self.writer.faults.drain(..) {
             on_fault(
                 Error::corrupt(cause).at(Place::Row(row + u64::from(present[position]) + 1)).in_column(&self.plan.name),
@@ -215,11 +221,17 @@ fn split_rows<'a>(
     [present, absent]: &'a mut [[u8; BLOCK_ROWS]; 2],
 ) -> (&'a [u8], &'a [u8]) {
     let mut count = 0;
-    for (row, level) in definition.iter().enumerate() {
-        present[count % BLOCK_ROWS] = row as u8;
-        absent[(row - count) % BLOCK_ROWS] = row as u8;
-        count += usize::from(*level == present_at);
+    vectorized!(simd => {
+    let mut has_value = [0; BLOCK_ROWS];
+    has_value.iter_mut().zip(definition).for_each(#[inline(always)] |(has_value, level)| *has_value = u8::from(*level == present_at));
+    for first in (0..definition.len()).step_by(64) {
+    let rows = u8x64::from_slice(simd, &EVERY_ROW[first..][..64]);
+    let found = u8x64::from_slice(simd, &has_value[first..][..64]).simd_eq(1);
+    rows.compress(found).store_slice(&mut present[count..][..64]);
+    rows.compress(!found).store_slice(&mut absent[first - count..][..64]);
+    count += found.to_bitmask().count_ones() as usize;
     }
+    });
     (&present[..count], &absent[..definition.len() - count])
 }
 

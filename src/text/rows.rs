@@ -157,7 +157,7 @@ impl<'a> Renderer<'a> {
         count = count.min(Lanes::rows_that_fit(width, self.columns.len()));
         let mut lanes = out.is_some().then_some(&mut self.lanes);
         let write_literal = |literal: &Literal, lanes: Option<&mut Lanes>| {
-            lanes.map(|lanes| literal.write(count, &mut Sink::Lanes { lanes, rows: &EVERY_ROW }));
+            lanes.filter(|_| literal.len() > 0).map(|lanes| literal.write(count, &mut lanes.sink(&EVERY_ROW)));
         };
         lanes.iter_mut().for_each(|lanes| lanes.start(count, width));
         let mut len = count * self.literal_len;

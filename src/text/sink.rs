@@ -28,11 +28,14 @@ pub struct Lanes {
     ends: [usize; BLOCK_ROWS],
     stride: usize,
     rows: usize,
+    /// The nulls of sparse columns are written late, a row's in one go: so many of this byte, less what a row has got.
+    owed: (usize, u8),
+    paid: [usize; BLOCK_ROWS],
 }
 
 impl Default for Lanes {
     fn default() -> Self {
-        Self { bytes: Vec::new(), ends: [0; BLOCK_ROWS], stride: 0, rows: 0 }
+        Self { bytes: Vec::new(), ends: [0; BLOCK_ROWS], stride: 0, rows: 0, owed: (0, 0), paid: [0; BLOCK_ROWS] }
     }
 }
 
@@ -54,7 +57,45 @@ impl Lanes {
         self.ends[..rows].iter_mut().enumerate().for_each(|(row, end)| *end = row * self.stride);
     }
 
-    pub fn finish(&self, block_len: usize, out: &mut Vec<u8>) {
+    /// For the next column's cells in `rows`.
+    #[inline]
+    pub fn sink<'a>(&'a mut self, rows: &'a [u8]) -> Sink<'a> {
+        self.pay_all();
+        Sink::Lanes { lanes: self, rows }
+    }
+
+    /// The same, where the cell of each other row is the byte `null`. It costs nothing for those rows.
+    pub fn sparse_sink<'a>(&'a mut self, rows: &'a [u8], null: u8) -> Sink<'a> {
+        if self.owed.1 != null {
+            self.pay_all();
+        }
+        self.pay(rows, self.owed.0 + 1);
+        self.owed = (self.owed.0 + 1, null);
+        Sink::Lanes { lanes: self, rows }
+    }
+
+    #[inline]
+    fn pay_all(&mut self) {
+        if self.owed.0 > 0 {
+            self.pay(&EVERY_ROW[..self.rows], 0);
+            self.owed.0 = 0;
+        }
+    }
+
+    fn pay(&mut self, rows: &[u8], paid_afterwards: usize) {
+        let (owed, null) = self.owed;
+        for row in rows.iter().map(|row| usize::from(*row)) {
+            let (start, due) = (self.ends[row], owed - std::mem::replace(&mut self.paid[row], paid_afterwards));
+            self.bytes[start..start + 64].fill(null);
+            if due > 64 {
+                self.bytes[start..start + due].fill(null);
+            }
+            self.ends[row] += due;
+        }
+    }
+
+    pub fn finish(&mut self, block_len: usize, out: &mut Vec<u8>) {
+        self.pay_all();
         let lanes = self.bytes.chunks(self.stride).zip(&self.ends[..self.rows]).enumerate();
         let lanes = lanes.map(|(row, (lane, end))| (lane, end - row * self.stride));
         if block_len > self.rows * 24 {
@@ -207,6 +248,10 @@ impl Literal {
 
     pub fn len(&self) -> usize {
         self.padded.len() - SLACK
+    }
+
+    pub fn only_byte(&self) -> Option<u8> {
+        (self.len() == 1).then(|| self.padded[0])
     }
 
     #[inline]

@@ -114,6 +114,26 @@ fn floats_of_every_size_are_spelled_as_zmij_spells_them() {
 }
 
 #[test]
+fn long_stretches_of_nulls_keep_every_value_in_its_column() {
+    let (mut rng, sandbox) = (Rng::with_seed(rounds(1).start), Sandbox::new());
+    let column = |position: usize| {
+        let one_in = if position.is_multiple_of(150) { 1 } else { 60 };
+        Vec::from_iter((0..600).map(|_| (rng.u8(..one_in) == 0).then(|| rng.i32(..))))
+    };
+    let (columns, names): (Vec<_>, Vec<_>) =
+        (1..400).map(column).zip(1..).map(|(values, n)| (values, format!("c{n}"))).unzip();
+    let arrays =
+        names.iter().zip(&columns).map(|(name, values)| (&**name, Arc::new(Int32Array::from(values.clone())) as _));
+    sandbox.write("a.parquet", sample::parquet_of(arrays.collect(), Default::default()));
+    let line = |row: usize| {
+        Vec::from_iter(columns.iter().map(|values| values[row].map(|value| value.to_string()).unwrap_or_default()))
+            .join(",")
+            + "\n"
+    };
+    assert_eq!(sandbox.run(&["cat", "a.parquet", "--no-header"]), String::from_iter((0..600).map(line)));
+}
+
+#[test]
 fn a_seek_after_a_remount_decodes_one_segment_of_one_huge_row_group() {
     let sandbox = Sandbox::new();
     sandbox.add("big.parquet", 0..100_000);

@@ -44,7 +44,7 @@ def head(bench: Bench) -> Iterator[Section]:
 
 def small_reads(bench: Bench) -> Iterator[Section]:
     sections = {reader: Section(f"Cold `{title}`") for title, reader in [("wc -l", WC), ("awk", AWK), ("cut", CUT)]}
-    for name, job in _jobs(bench):
+    for name, job in _jobs(bench, MAIN | WIDER):
         check_view(bench, job, *sections)
         for reader, section in sections.items():
             section.comparisons.append(race_reading(bench, name, job, reader))
