@@ -36,6 +36,11 @@ impl Budget {
         self.percent(17)
     }
 
+    /// The most that one read may ask for. Each reader that waits holds up to this much.
+    pub fn request(self) -> usize {
+        1 << (self.total / 256).clamp(128 << 10, 1 << 20).ilog2()
+    }
+
     /// What running jobs hold.
     pub fn jobs(self) -> usize {
         self.percent(15)

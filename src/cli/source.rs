@@ -26,6 +26,9 @@ pub struct Resources {
     cache_size: u64,
 }
 
+/// Huge pages keep the gaps between allocations resident: tens of MiB, which a smaller budget cannot spare.
+const SMALLEST_WITH_HUGE_PAGES: usize = 256 << 20;
+
 fn parse_memory(text: &str) -> Result<Budget, String> {
     let total = usize::try_from(parse_size(text)?).ok().filter(|total| *total >= Budget::SMALLEST);
     total.map(|total| Budget { total }).ok_or_else(|| format!("expected at least {}M", Budget::SMALLEST >> 20))
@@ -34,6 +37,9 @@ fn parse_memory(text: &str) -> Result<Budget, String> {
 impl Resources {
     /// With no `use_disk`, nothing is read from the cache directory or left in it.
     pub fn surroundings(&self, use_disk: bool, mut excluded: Vec<PathBuf>) -> Result<Surroundings> {
+        if self.memory.total < SMALLEST_WITH_HUGE_PAGES {
+            _ = nix::sys::prctl::set_thp_disable(true);
+        }
         let open = |directory: &Path| DiskCache::open(&std::path::absolute(directory)?, self.cache_size);
         let disk = match &self.cache_dir {
             _ if !use_disk => None,

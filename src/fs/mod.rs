@@ -72,7 +72,7 @@ pub struct FsOptions {
 }
 
 pub struct Fs {
-    engine: Arc<Engine>,
+    pub engine: Arc<Engine>,
     root: Arc<Folder>,
     options: FsOptions,
     /// Set by `--writable`.

@@ -17,8 +17,8 @@ use crate::report::{Result, catch_panic};
 /// The kernel keeps no attributes: each caller must be told a size of its own.
 const ATTRIBUTE_LIFE: Duration = Duration::ZERO;
 const NAME_LIFE: Duration = Duration::from_secs(1);
-/// Also given as the block size, which programs size their reads by.
-const MAX_REQUEST_BYTES: u32 = 1 << 20;
+/// Programs size their reads by this.
+const BLOCK_BYTES: u32 = 1 << 20;
 
 pub struct Adapter(Requests);
 
@@ -106,7 +106,7 @@ fn file_attr(attributes: &Attributes) -> FileAttr {
         uid,
         gid,
         rdev: 0,
-        blksize: MAX_REQUEST_BYTES,
+        blksize: BLOCK_BYTES,
         flags: 0,
     }
 }
@@ -128,7 +128,8 @@ impl Filesystem for Adapter {
  // Or the kernel would drop a view's pages each time that it learns of more of its size.
  | InitFlags::FUSE_EXPLICIT_INVAL_DATA;
         _ = config.add_capabilities(wanted & config.capabilities());
-        _ = config.set_max_write(MAX_REQUEST_BYTES);
+        // `fuser` sets the largest read to match.
+        _ = config.set_max_write(self.0.fs.engine.budget.request() as u32);
         // Read-ahead that waits for a slow file must leave room for that of others.
         _ = config.set_max_background(1024);
         Ok(())

@@ -23,6 +23,8 @@ const STREAK_TO_READ_AHEAD: usize = 48 << 10;
 const STREAK_TO_DROP_BEHIND: usize = 8 << 20;
 /// An offset this far past what is measured is reached sooner by measuring than by rendering.
 const FAR_AHEAD: u64 = 64 << 20;
+/// Up to this many scans at once, the runs that their requests hold are too little to matter.
+const FEW_SCANS: usize = 4;
 const TINY_FILE_BYTES: u64 = 64 << 10;
 
 pub struct Reader {
@@ -98,6 +100,10 @@ impl Reader {
             }
             text.truncate(len - gathered);
             gathered += text.len();
+            // A slice keeps its whole run alive while this waits for the next, whatever the cache has evicted.
+            if gathered < len && wait.is_some() && self.view.engine.sweeps.load(Relaxed) > FEW_SCANS {
+                text = Bytes::copy_from_slice(&text);
+            }
             pieces.push(text);
         }
         self.note_read(offset, gathered);
