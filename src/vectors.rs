@@ -21,7 +21,7 @@ pub fn level() -> Level {
 
 /// Compiles the body once for each level, and runs the best. All that it calls must be `#[inline(always)]`.
 macro_rules! vectorized {
-    ($simd:pat => $body:expr) => {
+    (|$simd:pat_param| $body:expr) => {
         fearless_simd::dispatch!($crate::vectors::level(), $simd => $body)
     };
 }

@@ -62,7 +62,6 @@ impl DiskCache {
             allowance: AtomicU64::new(0),
             trimming: Mutex::default(),
             deferred: Mutex::default(),
-
             flushing: Mutex::default(),
         }))
     }
@@ -137,7 +136,6 @@ impl DiskCache {
 
     pub fn flush(&self) {
         let _one_at_a_time = self.flushing.lock();
-
         let deferred = std::mem::take(&mut *self.deferred.lock());
         for (owner, name, value) in deferred.entries {
             self.put(owner, name, &value);

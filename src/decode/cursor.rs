@@ -251,8 +251,11 @@ impl<'a> Cursor<'a> {
             true => (&[][..], levels),
             false => {
                 let (definition, present_at) = (&mut scratch.definition[..levels], self.max_definition);
-                let count = vectorized!(simd => {
-                    position.definition.read_with(simd, bytes, definition).map(#[inline(always)] |()| definition.iter().map(|level| u32::from(*level == present_at)).sum::<u32>())
+                let count = vectorized!(|simd| {
+                    position.definition.read_with(simd, bytes, definition).map(
+                        #[inline(always)]
+                        |()| definition.iter().map(|level| u32::from(*level == present_at)).sum::<u32>(),
+                    )
                 })? as usize;
                 (&definition[..if count == levels { 0 } else { levels }], count)
             }
@@ -260,8 +263,11 @@ impl<'a> Cursor<'a> {
         let values = match (&mut position.indices, &self.dictionary) {
             (Some(stream), Some((_, dictionary))) => {
                 let indices = &mut scratch.indices[..count];
-                let highest = vectorized!(simd => {
-                    stream.read_with(simd, bytes, indices).map(#[inline(always)] |()| indices.iter().fold(0, |highest, index| highest.max(*index)))
+                let highest = vectorized!(|simd| {
+                    stream.read_with(simd, bytes, indices).map(
+                        #[inline(always)]
+                        |()| indices.iter().fold(0, |highest, index| highest.max(*index)),
+                    )
                 })?;
                 if count > 0 && highest as usize >= dictionary.values().len() {
                     return Err(Error::corrupt("a page names an entry that its dictionary lacks"));

@@ -107,7 +107,10 @@ fn delta_strings(
     for (shared_len, own_len) in lens {
         let len = shared_len + own_len;
         match physical.width() {
-            None => end += (out[end..end + 4].copy_from_slice(&(len as u32).to_le_bytes()), 4).1,
+            None => {
+                out[end..end + 4].copy_from_slice(&(len as u32).to_le_bytes());
+                end += 4;
+            }
             Some(width) if width != len => return Err(Error::corrupt("a fixed-length value has another length")),
             Some(_) => {}
         }

@@ -98,7 +98,7 @@ impl Hybrid {
     }
 
     pub fn read(&mut self, bytes: &[u8], out: &mut [u32]) -> Result<()> {
-        vectorized!(simd => self.read_with(simd, bytes, out))
+        vectorized!(|simd| self.read_with(simd, bytes, out))
     }
 
     #[inline(always)]
@@ -149,7 +149,7 @@ impl Hybrid {
                 }
                 Run::Packed { bit } => {
                     skipped = skipped.min(unpacked.len());
-                    vectorized!(simd => unpack(simd, bytes, bit, self.width, &mut unpacked[..skipped]));
+                    vectorized!(|simd| unpack(simd, bytes, bit, self.width, &mut unpacked[..skipped]));
                     matches += unpacked[..skipped].iter().filter(|level| **level == value).count();
                 }
             }

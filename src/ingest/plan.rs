@@ -274,7 +274,7 @@ fn join_table(columns: Vec<Planned>, table: &[Field], typed_inputs: &[Field]) ->
         match position.map(|position| &mut joined[position]) {
             Some(ours) if ours.feed == Feed::Nulls => {
                 let is_source = |field: &&Field| matches!(&column.feed, Feed::Input(input) if *input == field.name);
-                if typed_inputs.iter().filter(is_source).any(|field| has_another_crs(&field.ty, &ours.ty)) {
+                if typed_inputs.iter().filter(is_source).any(|field| field.ty.has_another_crs(&ours.ty)) {
                     let cause = "its coordinate reference system is not the table's, and coordinates are not converted";
                     return Err(Error::invalid(cause).in_column(&column.name));
                 }
@@ -295,8 +295,4 @@ fn join_table(columns: Vec<Planned>, table: &[Field], typed_inputs: &[Field]) ->
         }
     }
     Ok(joined)
-}
-
-fn has_another_crs(ty: &Type, other: &Type) -> bool {
-    matches!((ty, other), (Type::Geometry { crs, .. }, Type::Geometry { crs: theirs, .. }) if crs != theirs)
 }

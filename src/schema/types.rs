@@ -102,6 +102,10 @@ impl Type {
         matches!(self, Self::List(_) | Self::Map(..) | Self::Struct(_) | Self::Variant)
     }
 
+    pub fn has_another_crs(&self, other: &Self) -> bool {
+        matches!((self, other), (Self::Geometry { crs, .. }, Self::Geometry { crs: theirs, .. }) if crs != theirs)
+    }
+
     /// The values of an integer type.
     pub fn integer_range(bits: u8, signed: bool) -> std::ops::RangeInclusive<i128> {
         if signed { -(1 << (bits - 1))..=(1 << (bits - 1)) - 1 } else { 0..=(1 << bits) - 1 }

@@ -5,7 +5,7 @@ use super::{Field, Type, parse};
 /// The narrowest type that holds the values of both with no loss. Text holds anything.
 pub fn widen(a: &Type, b: &Type) -> Type {
     match (a, b) {
-        (Type::Geometry { edges, crs }, Type::Geometry { crs: other, .. }) if crs != other => {
+        (Type::Geometry { edges, .. }, _) if a.has_another_crs(b) => {
             Type::Geometry { edges: *edges, crs: Some(Type::UNKNOWN_CRS.to_owned()) }
         }
         _ if a.spells_like(b) && !matches!((a, b), (Type::Interval, Type::Duration(_))) => a.clone(),

@@ -221,16 +221,19 @@ fn split_rows<'a>(
     [present, absent]: &'a mut [[u8; BLOCK_ROWS]; 2],
 ) -> (&'a [u8], &'a [u8]) {
     let mut count = 0;
-    vectorized!(simd => {
-    let mut has_value = [0; BLOCK_ROWS];
-    has_value.iter_mut().zip(definition).for_each(#[inline(always)] |(has_value, level)| *has_value = u8::from(*level == present_at));
-    for first in (0..definition.len()).step_by(64) {
-    let rows = u8x64::from_slice(simd, &EVERY_ROW[first..][..64]);
-    let found = u8x64::from_slice(simd, &has_value[first..][..64]).simd_eq(1);
-    rows.compress(found).store_slice(&mut present[count..][..64]);
-    rows.compress(!found).store_slice(&mut absent[first - count..][..64]);
-    count += found.to_bitmask().count_ones() as usize;
-    }
+    vectorized!(|simd| {
+        let mut has_value = [0; BLOCK_ROWS];
+        has_value.iter_mut().zip(definition).for_each(
+            #[inline(always)]
+            |(has_value, level)| *has_value = u8::from(*level == present_at),
+        );
+        for first in (0..definition.len()).step_by(64) {
+            let rows = u8x64::from_slice(simd, &EVERY_ROW[first..][..64]);
+            let found = u8x64::from_slice(simd, &has_value[first..][..64]).simd_eq(1);
+            rows.compress(found).store_slice(&mut present[count..][..64]);
+            rows.compress(!found).store_slice(&mut absent[first - count..][..64]);
+            count += found.to_bitmask().count_ones() as usize;
+        }
     });
     (&present[..count], &absent[..definition.len() - count])
 }

@@ -19,7 +19,7 @@ pub fn write_narrow<T>(values: &[T], parts: impl Fn(&T) -> (bool, u64), scale: u
     let mut numbers = Numbers { count: 0, negative: [false; _], low: [0; _] };
     for values in values.chunks(AT_ONCE) {
         numbers.count = values.len();
-        let largest = vectorized!(_ => {
+        let largest = vectorized!(|_| {
             let mut largest = 0;
             for ((value, negative), size) in values.iter().zip(&mut numbers.negative).zip(&mut numbers.low) {
                 (*negative, *size) = parts(value);
@@ -105,16 +105,28 @@ impl Numbers {
     ) {
         let point = (8 * GROUPS - scale).clamp(1, 8 * GROUPS);
         Digits::with(|digits| {
-            vectorized!(simd => {
-                            digits.spell(simd, self.count, ZEROS, groups_of);
+            vectorized!(|simd| {
+                digits.spell(simd, self.count, ZEROS, groups_of);
 
-                            let negative = self.negative[..self.count].iter().enumerate();
-                            // With no fraction a constant, its loop is shorter.
-            if scale == 0 {
-            output.cells(negative, #[inline(always)] |(position, negative), out| digits.write::<GROUPS, LEN>(position, *negative, (8 * GROUPS, 0), out));
-            } else {
-            output.cells(negative, #[inline(always)] |(position, negative), out| digits.write::<GROUPS, LEN>(position, *negative, (point, (8 * GROUPS - point).max(1)), out));
-            }
+                let negative = self.negative[..self.count].iter().enumerate();
+                // With no fraction a constant, its loop is shorter.
+                if scale == 0 {
+                    output.cells(
+                        negative,
+                        #[inline(always)]
+                        |(position, negative), out| {
+                            digits.write::<GROUPS, LEN>(position, *negative, (8 * GROUPS, 0), out)
+                        },
+                    );
+                } else {
+                    output.cells(
+                        negative,
+                        #[inline(always)]
+                        |(position, negative), out| {
+                            digits.write::<GROUPS, LEN>(position, *negative, (point, (8 * GROUPS - point).max(1)), out)
+                        },
+                    );
+                }
             })
         });
     }

@@ -82,15 +82,31 @@ pub struct Marks {
 impl Marks {
     /// Prepares to write `strings`, and tells whether they are all UTF-8.
     pub fn scan(&mut self, strings: Strings, escape: Escape) -> bool {
-        let ascii = vectorized!(simd => match escape {
-            Escape::Csv { delimiter, .. } => self.mark(simd, strings, #[inline(always)] |bytes| {
-                [any_of(bytes, [b'"', delimiter, b'\n', b'\r']), any_of(bytes, *b"\"")]
-            }),
-            Escape::Tsv => self.mark(simd, strings, #[inline(always)] |bytes| [0, any_of(bytes, *b"\t\n\r\\")]),
-            Escape::Json => self.mark(simd, strings, #[inline(always)] |bytes| {
-                [0, any_of(bytes, *b"\"\\") | bytes.simd_lt(b' ').to_bitmask()]
-            }),
-            Escape::Verbatim => self.mark(simd, strings, #[inline(always)] |_| [0, 0]),
+        let ascii = vectorized!(|simd| match escape {
+            Escape::Csv { delimiter, .. } => self.mark(
+                simd,
+                strings,
+                #[inline(always)]
+                |bytes| { [any_of(bytes, [b'"', delimiter, b'\n', b'\r']), any_of(bytes, *b"\"")] }
+            ),
+            Escape::Tsv => self.mark(
+                simd,
+                strings,
+                #[inline(always)]
+                |bytes| [0, any_of(bytes, *b"\t\n\r\\")]
+            ),
+            Escape::Json => self.mark(
+                simd,
+                strings,
+                #[inline(always)]
+                |bytes| { [0, any_of(bytes, *b"\"\\") | bytes.simd_lt(b' ').to_bitmask()] }
+            ),
+            Escape::Verbatim => self.mark(
+                simd,
+                strings,
+                #[inline(always)]
+                |_| [0, 0]
+            ),
         });
         let Range { start, end } = strings.stretch();
         ascii || simdutf8::basic::from_utf8(&strings.bytes[start..end]).is_ok()
@@ -120,10 +136,12 @@ impl Marks {
 
     /// Writes the strings that were scanned last, and gives their total length.
     pub fn write(&mut self, strings: Strings, style: &CellStyle, sink: &mut Sink) -> usize {
-        vectorized!(simd => {
+        vectorized!(|simd| {
             let quoted = self.find_quoted(strings, style);
             if matches!(sink, Sink::Count) {
-                strings.stretch().len() - strings.spans().len() * (GAP - 1) + 2 * quoted + self.growth(strings, style.escape)
+                strings.stretch().len() - strings.spans().len() * (GAP - 1)
+                    + 2 * quoted
+                    + self.growth(strings, style.escape)
             } else if quoted == 0 && self.replaced.total == 0 {
                 copy_unchanged(strings, style.trail, sink)
             } else {

@@ -38,24 +38,34 @@ pub fn write<T, F: Float>(values: &[T], float: impl Fn(&T) -> F + Copy, output: 
     let (in_json, mut few) = (output.frame.in_json, Shortest::ZERO);
     for values in values.chunks(AT_ONCE) {
         Digits::with(|digits| {
-            vectorized!(simd => {
+            vectorized!(|simd| {
                 for (value, size) in values.iter().zip(&mut few.sizes) {
                     *size = float(value).into().abs();
                 }
                 few.find::<F>(in_steps(values.len()));
-                digits.spell(simd, values.len(), ZEROS, #[inline(always)] |at| {
-                    let (high, low) = (few.high[at].to_bits() as u32, few.low[at].to_bits() as u32);
-                    [high / E8 as u32, high % E8 as u32, low].map(u64::from)
-                });
-                output.cells(values.iter().zip(&few.fractions).enumerate(), #[inline(always)] |(position, (value, fraction)), out| {
-                    let point = DIGITS.wrapping_sub(*fraction as usize);
-                    if !(1..DIGITS).contains(&point) {
-                        return any(float(value), in_json, out);
-                    }
-                    let after_point = (digits.significant::<3>(position) % (1 << DIGITS)) as u32 >> point;
-                    let negative = float(value).into().is_sign_negative();
-                    digits.write::<3, 32>(position, negative, (point, (after_point | 1).ilog2() as usize + 1), out)
-                });
+                digits.spell(
+                    simd,
+                    values.len(),
+                    ZEROS,
+                    #[inline(always)]
+                    |at| {
+                        let (high, low) = (few.high[at].to_bits() as u32, few.low[at].to_bits() as u32);
+                        [high / E8 as u32, high % E8 as u32, low].map(u64::from)
+                    },
+                );
+                output.cells(
+                    values.iter().zip(&few.fractions).enumerate(),
+                    #[inline(always)]
+                    |(position, (value, fraction)), out| {
+                        let point = DIGITS.wrapping_sub(*fraction as usize);
+                        if !(1..DIGITS).contains(&point) {
+                            return any(float(value), in_json, out);
+                        }
+                        let after_point = (digits.significant::<3>(position) % (1 << DIGITS)) as u32 >> point;
+                        let negative = float(value).into().is_sign_negative();
+                        digits.write::<3, 32>(position, negative, (point, (after_point | 1).ilog2() as usize + 1), out)
+                    },
+                );
             })
         });
     }

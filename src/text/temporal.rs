@@ -101,12 +101,22 @@ pub fn write_dates(values: &[[u8; 4]], output: &mut Output) {
             moments.set_day(at, i32::from_le_bytes(*value).into());
         }
         Digits::with(|digits| {
-            vectorized!(simd => {
-                digits.spell(simd, output.to_spell(values.len()), b"0000-00-000000000000-00-00000000", #[inline(always)] |at| {
-                    let [first, second, ..] = moments.groups(at);
-                    [first, second]
-                });
-                output.cells(0..values.len(), #[inline(always)] |position, out| moments.write::<2>(digits, position, DATE_LEN, out));
+            vectorized!(|simd| {
+                digits.spell(
+                    simd,
+                    output.to_spell(values.len()),
+                    b"0000-00-000000000000-00-00000000",
+                    #[inline(always)]
+                    |at| {
+                        let [first, second, ..] = moments.groups(at);
+                        [first, second]
+                    },
+                );
+                output.cells(
+                    0..values.len(),
+                    #[inline(always)]
+                    |position, out| moments.write::<2>(digits, position, DATE_LEN, out),
+                );
             })
         });
     }
@@ -135,13 +145,23 @@ pub fn write_timestamps<T>(
 fn write_moments(moments: &Moments, count: usize, unit: Unit, instant: bool, output: &mut Output) {
     let len = FRACTION_START + unit.digits() as usize;
     Digits::with(|digits| {
-        vectorized!(simd => {
-            digits.spell(simd, output.to_spell(count), TEMPLATE, #[inline(always)] |at| moments.groups(at));
-            output.cells(0..count, #[inline(always)] |position, out| {
-                let len = moments.write::<4>(digits, position, len, out);
-                out[len] = b'Z';
-                len + usize::from(instant)
-            });
+        vectorized!(|simd| {
+            digits.spell(
+                simd,
+                output.to_spell(count),
+                TEMPLATE,
+                #[inline(always)]
+                |at| moments.groups(at),
+            );
+            output.cells(
+                0..count,
+                #[inline(always)]
+                |position, out| {
+                    let len = moments.write::<4>(digits, position, len, out);
+                    out[len] = b'Z';
+                    len + usize::from(instant)
+                },
+            );
         })
     });
 }
@@ -163,7 +183,13 @@ pub fn write_times<T>(values: &[T], count_of: impl Fn(&T) -> i64, unit: Unit, ou
 #[inline(never)]
 fn write_clocks(moments: &Moments, count: usize, unit: Unit, output: &mut Output) {
     Digits::with(|digits| {
-        vectorized!(simd => digits.spell(simd, output.to_spell(count), TEMPLATE, #[inline(always)] |at| moments.groups(at)));
+        vectorized!(|simd| digits.spell(
+            simd,
+            output.to_spell(count),
+            TEMPLATE,
+            #[inline(always)]
+            |at| moments.groups(at)
+        ));
         output.cells(moments.excess[..count].iter().enumerate(), |(position, excess), out| {
             let len = match *excess {
                 0 => 0,

@@ -22,7 +22,7 @@ pub struct Records {
 impl Records {
     /// `text` must end with a line end.
     pub fn split(text: &[u8], syntax: Syntax, empty: Form) -> Self {
-        vectorized!(simd => Self::split_with(simd, text, syntax, empty))
+        vectorized!(|simd| Self::split_with(simd, text, syntax, empty))
     }
 
     #[inline(always)]

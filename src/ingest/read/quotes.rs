@@ -94,7 +94,7 @@ pub fn whole_rows(text: &[u8], syntax: Syntax) -> usize {
         return memchr::memrchr(syntax.line_end, text).map_or(0, |last| last + 1);
     }
     let (mut quotes, mut length) = (Quotes::new(syntax), 0);
-    vectorized!(simd => for start in (0..text.len()).step_by(CHUNK) {
+    vectorized!(|simd| for start in (0..text.len()).step_by(CHUNK) {
         let chunk = Chunk::at(simd, text, start);
         let ends = chunk.find(syntax.line_end) & !quotes.cover(text, start, &chunk);
         if ends != 0 {
