@@ -37,6 +37,13 @@ struct Waiting {
     abort: Box<dyn FnOnce() + Send>,
 }
 
+/// Who answers a request whose caller has given up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Interrupted {
+    AnsweredAtOnce,
+    AnsweredByItsWork,
+}
+
 /// What a request is about, for the record of its failure.
 pub struct Subject(pub u64, pub Option<OsString>);
 
@@ -54,12 +61,40 @@ impl Requests {
         work: impl FnOnce(&Arc<Fs>, &Caller) -> Result<T> + Send + 'static,
         answer: impl FnOnce(&Arc<Fs>, Option<R>, T) + Send + 'static,
     ) {
+        self.start(request, reply, subject, Interrupted::AnsweredAtOnce, work, answer);
+    }
+
+    /// For a change, whose caller waits for the outcome even after a signal. A killed writer that
+    /// was let go would be missing from `/proc` by the time that we ask how it ended.
+    pub fn defer_change<R: Fail>(
+        &self,
+        request: &Request,
+        reply: R,
+        subject: Subject,
+        work: impl FnOnce(&Arc<Fs>, &Caller) -> Result<()> + Send + 'static,
+        answer: impl FnOnce(R) + Send + 'static,
+    ) {
+        let answer = |_: &Arc<Fs>, reply: Option<R>, ()| _ = reply.map(answer);
+        self.start(request, reply, subject, Interrupted::AnsweredByItsWork, work, answer);
+    }
+
+    fn start<R: Fail, T>(
+        &self,
+        request: &Request,
+        reply: R,
+        subject: Subject,
+        interrupted: Interrupted,
+        work: impl FnOnce(&Arc<Fs>, &Caller) -> Result<T> + Send + 'static,
+        answer: impl FnOnce(&Arc<Fs>, Option<R>, T) + Send + 'static,
+    ) {
         let (uid, gid) = (request.uid().unwrap_or(u32::MAX), request.gid().unwrap_or(u32::MAX));
         let (id, caller) =
             (request.request_id(), Caller { thread: request.pid(), uid, gid, cancel: Cancel::default() });
         let reply = Arc::new(Mutex::new(Some(reply)));
-        let abortable = reply.clone();
-        let abort = Box::new(move || abortable.lock().take().into_iter().for_each(|reply| reply.fail(Errno::EINTR)));
+        let abortable = (interrupted == Interrupted::AnsweredAtOnce).then(|| reply.clone());
+        let abort = Box::new(move || {
+            abortable.and_then(|reply| reply.lock().take()).into_iter().for_each(|reply| reply.fail(Errno::EINTR));
+        });
         self.waiting.lock().insert(id, Waiting { caller: caller.clone(), abort });
         let (fs, waiting) = (self.fs.clone(), self.waiting.clone());
         work::spawn(move || {

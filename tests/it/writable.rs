@@ -128,6 +128,19 @@ except PermissionError: print('late write refused')";
 }
 
 #[test]
+fn writers_that_are_killed_on_a_busy_machine_publish_nothing() {
+    let (sandbox, _mount) = writable();
+    sandbox.shell(
+        "for shell in $(seq 8); do
+            for turn in $(seq 100); do
+                { sh -c 'echo id; echo 1; kill -9 $$' || true; } > mnt/$shell-$turn.csv
+            done 2> /dev/null &
+        done; wait",
+    );
+    assert_eq!(source_files(&sandbox), "old.parquet\n");
+}
+
+#[test]
 fn a_temporary_file_that_is_never_renamed_is_kept_and_reported() {
     let (sandbox, mount) = writable();
     sandbox.shell("cp new.csv mnt/a.csv.part; cp new.csv mnt/b.csv.tmp; rm mnt/b.csv.tmp; cmp new.csv mnt/a.csv.part");
