@@ -265,7 +265,11 @@ fn ctrl_c_ends_the_wait_and_the_pass_and_a_harmless_signal_does_not() {
     sandbox.python("import pyarrow as pa, pyarrow.parquet as pq; pq.write_table(pa.table({'a': pa.nulls(20_000_000, pa.int8())}), 'a.parquet')");
     sandbox.shell("mkdir data; for n in $(seq 3000); do ln a.parquet data/$n.parquet; done");
     let mount = sandbox.mount("data", &[]);
-    let script = "import os, signal, sys; signal.signal(signal.SIGWINCH, lambda *_: 0); os.stat(sys.argv[1])";
+    // A test run that a shell put in the background would inherit an ignored SIGINT.
+    let script = "import os, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGWINCH, lambda *_: 0)
+os.stat(sys.argv[1])";
     let mut command = sandbox.command(sandbox.shell("printf %s $PYTHON"));
     let mut waiting = command
         .args(["-c", script])
