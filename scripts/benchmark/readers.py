@@ -25,7 +25,9 @@ class Reader:
 
     def time_file(self, path: Path) -> float:
         """Only the reader touches the path: a stat from Python would make the mount measure the view first."""
-        return seconds_taken(lambda: subprocess.run([*self.command, path], stdout=subprocess.DEVNULL, check=True))
+        # For each row, gawk takes time in proportion to the length of its argument, and a pipe has none.
+        command = [*self.command, path.name]
+        return seconds_taken(lambda: subprocess.run(command, cwd=path.parent, stdout=subprocess.DEVNULL, check=True))
 
     def time_pipe(self, write_to: Callable[[Path], object]) -> float:
         read_end, write_end = os.pipe()

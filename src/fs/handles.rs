@@ -163,7 +163,7 @@ impl Fs {
         let handle = loop {
             let view = self.view_for(caller, inode, text)?;
             let reader = Arc::new(Reader::new(view.clone()));
-            if matches!(program, Program::DirectReader | Program::Filter) {
+            if matches!(program, Program::DirectReader | Program::Filter | Program::Copier) {
                 reader.expect_scan(0);
             }
             if program.needs_size() {
@@ -172,8 +172,12 @@ impl Fs {
                 view.size_from_index(&caller.cancel.within(Duration::from_millis(2)));
             }
             let is_follower = program == Program::Follower;
-            let is_direct =
-                is_follower || program == Program::Head || program == Program::DirectReader && view.size().is_none();
+            let is_direct = match program {
+                Program::Follower | Program::Head => true,
+                Program::DirectReader => view.size().is_none(),
+                Program::Copier => text.state.lock().kernel.served == 0,
+                _ => false,
+            };
             let payer = Mutex::new((!self.engine.catalog.store().is_local()).then(|| caller.process_key()));
             let handle = Arc::new(TextHandle {
                 opener: caller.clone(),

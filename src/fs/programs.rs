@@ -19,6 +19,8 @@ pub enum Program {
     DirectReader,
     /// Reads only the start, so the kernel should read no further.
     Head,
+    /// Reads all of it once, in large pieces, and may trust the size. Cached pages would only double its copy.
+    Copier,
     /// `tail -f`.
     Follower,
     Unknown,
@@ -26,7 +28,7 @@ pub enum Program {
 
 impl Program {
     pub fn needs_size(self) -> bool {
-        matches!(self, Self::Follower | Self::Unknown)
+        matches!(self, Self::Copier | Self::Follower | Self::Unknown)
     }
 
     pub fn of(caller: &Caller, options: &SizeOptions) -> Self {
@@ -50,6 +52,7 @@ impl Program {
                     .filter(|applet| [executable, applet].contains(&&*task()));
                 match applet.map_or(Self::Unknown, |applet| classify(applet, &words[1..])) {
                     Self::DirectReader if applet == Some("cat") => Self::Filter,
+                    Self::Copier => Self::Unknown,
                     program => program,
                 }
             }
@@ -83,6 +86,7 @@ fn classify(name: &str, arguments: &[&str]) -> Program {
         }
         "sh" | "ash" | "dash" | "bash" | "zsh" | "fish" => Program::Shell,
         "cat" | "grep" => Program::DirectReader,
+        "cp" => Program::Copier,
         "head" if !has_negative_count(arguments) => Program::Head,
         "awk" | "gawk" | "mawk" | "sed" | "cut" | "tr" | "uniq" | "paste" | "nl" | "md5sum" | "sha256sum" => {
             Program::Filter
