@@ -2,7 +2,6 @@
 //! near relatives, and gives `None` where the value would not survive whole.
 
 use super::Unit;
-pub use super::plain_double::{PlainDouble, plain_double};
 
 pub const SECONDS_PER_DAY: i64 = 86_400;
 pub const NANOS_PER_SECOND: i64 = 1_000_000_000;

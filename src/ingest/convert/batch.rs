@@ -60,6 +60,10 @@ pub fn convert(cells: &Cells, plan: &Plan) -> Result<Batch, Stop> {
     let (mut columns, mut keys, mut values) = (Vec::new(), Vec::new(), Vec::new());
     let mut earliest: Option<(usize, Stop)> = None;
     for column in &plan.columns {
+        if let Some(array) = plain_numbers(cells, &positions, column, plan) {
+            columns.push(array);
+            continue;
+        }
         match &column.feed {
             Feed::Input(name) if positions.contains_key(name.as_str()) => {
                 cells.column(positions[name.as_str()], &mut values)
@@ -108,6 +112,15 @@ pub fn convert(cells: &Cells, plan: &Plan) -> Result<Batch, Stop> {
     keys.sort_by_key(|(depth, ..)| *depth);
     let keys = if keys.is_empty() { Keys::default() } else { partition(cells, &keys)? };
     Ok(Batch { source: cells.source.clone(), columns, keys, empty_rows: cells.empty_rows })
+}
+
+/// `None` for any other column, and for one with a fault, which the general way then explains.
+fn plain_numbers(cells: &Cells, positions: &HashMap<&str, usize>, column: &Planned, plan: &Plan) -> Option<ArrayRef> {
+    let (Feed::Input(name), Role::Stored, Notation::Plain) = (&column.feed, &column.role, column.notation) else {
+        return None;
+    };
+    super::numerals::array(cells, *positions.get(name.as_str())?, &column.ty, column.inferred)
+        .filter(|array| array.null_count() == 0 || !plan.never_null.contains(&column.name))
 }
 
 fn borrowed<'a>(values: &[Value<'a>]) -> Vec<Item<'a>> {

@@ -2,6 +2,7 @@
 
 mod batch;
 mod nested;
+mod numerals;
 mod scalar;
 mod variant;
 

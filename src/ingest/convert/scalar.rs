@@ -61,9 +61,7 @@ impl<'a> Column<'a> {
                     _ => self.numbers::<Int32Type>(|value| Some(integer(value)? as i32)),
                 }
             }
-            Type::Float { bits: 64 } => self.numbers::<Float64Type>(|value| {
-                parse::plain_double(value.text).map(|plain| plain.nearest).or_else(|| parse::nearest_float(value.text))
-            }),
+            Type::Float { bits: 64 } => self.numbers::<Float64Type>(|value| parse::nearest_float(value.text)),
             Type::Float { bits: 32 } => self.numbers::<Float32Type>(|value| parse::nearest_float(value.text)),
             Type::Float { .. } => self.fixed(2, |value| {
                 let single: f32 = parse::nearest_float(value.text)?;

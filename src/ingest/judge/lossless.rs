@@ -2,6 +2,7 @@
 //! Inference and conversion share these rules, so they cannot disagree.
 
 use crate::ingest::read::{Form, Value};
+use crate::schema::numeral::usual_double;
 use crate::schema::parse::{self, Moment, Number};
 use crate::schema::{Type, Unit};
 
@@ -117,10 +118,7 @@ pub fn decimal(value: Value<'_>) -> Option<Number<'_>> {
 #[inline(always)]
 pub fn double(value: Value) -> Option<f64> {
     if starts_like_a_number(value) {
-        return parse::plain_double(value.text)
-            .filter(|plain| plain.keeps_digits)
-            .map(|plain| plain.nearest)
-            .or_else(|| long_double(value));
+        return usual_double(value.text).or_else(|| long_double(value));
     }
     match value.text {
         b"NaN" | b"nan" => Some(f64::NAN),

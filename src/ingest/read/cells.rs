@@ -1,5 +1,6 @@
 //! A block of rows, split into cells that point into its text.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::report::{Error, Place};
@@ -54,8 +55,13 @@ pub struct Cell {
 
 impl Cell {
     #[inline]
+    pub fn span(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    #[inline]
     pub fn of(self, text: &[u8]) -> &[u8] {
-        &text[self.start as usize..self.end as usize]
+        &text[self.span()]
     }
 }
 
@@ -100,11 +106,26 @@ impl Cells {
         self.lines.len()
     }
 
+    #[inline]
+    pub fn text(&self) -> &[u8] {
+        &self.text
+    }
+
+    /// One column's cells, from a row on.
+    #[inline]
+    pub fn cells_from(&self, row: usize, column: usize) -> impl Iterator<Item = Cell> {
+        self.cells[row * self.names.len()..].chunks_exact(self.names.len()).map(move |row| row[column])
+    }
+
+    pub fn value(&self, row: usize, column: usize) -> Value<'_> {
+        let cell = self.cells[row * self.names.len() + column];
+        Value { text: cell.of(&self.text), form: cell.form }
+    }
+
     /// Replaces `values` with those of one column.
     pub fn column<'a>(&'a self, index: usize, values: &mut Vec<Value<'a>>) {
         values.clear();
-        let cells = self.cells.chunks_exact(self.names.len()).map(|row| row[index]);
-        values.extend(cells.map(|cell| Value { text: cell.of(&self.text), form: cell.form }));
+        values.extend(self.cells_from(0, index).map(|cell| Value { text: cell.of(&self.text), form: cell.form }));
     }
 
     pub fn locate(&self, error: Error, row: usize) -> Error {
