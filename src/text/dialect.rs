@@ -70,6 +70,9 @@ pub struct TextOptions {
     /// A set of options for one program
     #[arg(long)]
     pub dialect: Option<Preset>,
+    /// See [`super::tags`].
+    #[arg(skip)]
+    pub tags_variants: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -119,6 +122,7 @@ pub struct Spelling {
     pub timestamp_format: Option<String>,
     pub time_zone: Option<Zone>,
     pub for_excel: bool,
+    pub tags_variants: bool,
 }
 
 /// Everything but the value that decides a cell's bytes.
@@ -193,12 +197,13 @@ impl Dialect {
     }
 
     pub fn spelling(&self) -> Spelling {
-        let TextOptions { date_format, timestamp_format, time_zone, .. } = (*self.options).clone();
+        let TextOptions { date_format, timestamp_format, time_zone, tags_variants, .. } = (*self.options).clone();
         Spelling {
             date_format,
             timestamp_format,
             time_zone,
             for_excel: self.for_excel() && self.format != Format::Jsonl,
+            tags_variants,
         }
     }
 

@@ -16,6 +16,7 @@ mod leaf;
 mod nested;
 mod rows;
 mod sink;
+pub mod tags;
 mod temporal;
 mod variant;
 

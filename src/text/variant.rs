@@ -9,6 +9,7 @@ use super::dialect::{CellStyle, Escape, Spelling};
 use super::elaborate::{Cause, Speller};
 use super::leaf::{LeafPlan, Route, is_bare_in_json, quote_if_not_finite};
 use super::nested::{Assembler, Part, PartKind, close, json_key};
+use super::tags;
 use crate::report::{Error, Result};
 use crate::schema::{Node, Physical, Repeated, Shape, Type, Unit};
 
@@ -35,7 +36,7 @@ struct Typed {
 
 #[derive(Debug)]
 enum TypedKind {
-    Scalar(Part),
+    Scalar(Part, Type),
     Array(Repeated, Box<Shredded>),
     /// In order of name, as a variant's own fields are.
     Object(Vec<(String, Shredded)>),
@@ -107,7 +108,7 @@ impl Typed {
                         leaf.ty, leaf.physical
                     )));
                 }
-                _ => TypedKind::Scalar(Part::new(node, style, leaves)?),
+                _ => TypedKind::Scalar(Part::new(node, style, leaves)?, leaf.ty.clone()),
             },
             _ => return Err(invalid(format_args!("a value cannot be shredded as {}", node.ty()))),
         };
@@ -119,6 +120,7 @@ impl Typed {
 struct Row<'a> {
     metadata: Option<VariantMetadata<'a>>,
     speller: Speller,
+    is_tagged: bool,
     /// The walk goes on after a fault, so that the leaves stay in step.
     fault: Option<Cause>,
 }
@@ -131,6 +133,18 @@ impl<'m> Row<'m> {
     fn parse<'v>(&mut self, encoded: &'v [u8]) -> Variant<'m, 'v> {
         let parsed = self.metadata.clone().map(|metadata| Variant::try_new_with_metadata(metadata, encoded));
         parsed.and_then(|parsed| parsed.map_err(|error| self.fail(error)).ok()).unwrap_or(Variant::Null)
+    }
+
+    fn tag(&self, ty: &Type, start: usize, out: &mut Vec<u8>) {
+        if self.is_tagged {
+            tags::add(ty, start, out);
+        }
+    }
+
+    fn write_null(&self, out: &mut Vec<u8>) {
+        let start = out.len();
+        out.extend_from_slice(b"null,");
+        self.tag(&Type::Null, start, out);
     }
 
     fn write(&mut self, variant: &Variant, out: &mut Vec<u8>) {
@@ -146,23 +160,29 @@ impl<'m> Row<'m> {
                 _ = serde_json::to_writer(&mut *out, &String::from_utf8_lossy(&text));
             }
             out.push(b',');
+            self.tag(&ty, start, out);
         };
         let timestamp = |unit, instant| Type::Timestamp { unit, instant };
-        let decimal = |scale: u8| Type::Decimal { precision: 38, scale: scale.into() };
+        let decimal = |precision, scale: u8| Type::Decimal { precision, scale: scale.into() };
         let nanos = |at: chrono::DateTime<chrono::Utc>| at.timestamp_nanos_opt().unwrap_or_default().to_le_bytes();
         match variant {
-            Variant::Null => out.extend_from_slice(b"null,"),
+            Variant::Null => self.write_null(out),
             Variant::BooleanTrue => out.extend_from_slice(b"true,"),
             Variant::BooleanFalse => out.extend_from_slice(b"false,"),
-            Variant::Int8(_) | Variant::Int16(_) | Variant::Int32(_) | Variant::Int64(_) => {
-                scalar(Physical::Int64, Type::signed(64), &variant.as_int64().unwrap_or_default().to_le_bytes());
-            }
+            Variant::Int8(value) => scalar(Physical::Int32, Type::signed(8), &i32::from(*value).to_le_bytes()),
+            Variant::Int16(value) => scalar(Physical::Int32, Type::signed(16), &i32::from(*value).to_le_bytes()),
+            Variant::Int32(value) => scalar(Physical::Int32, Type::signed(32), &value.to_le_bytes()),
+            Variant::Int64(value) => scalar(Physical::Int64, Type::signed(64), &value.to_le_bytes()),
             Variant::Float(value) => scalar(Physical::Float, Type::Float { bits: 32 }, &value.to_le_bytes()),
             Variant::Double(value) => scalar(Physical::Double, Type::Float { bits: 64 }, &value.to_le_bytes()),
-            Variant::Decimal4(value) => scalar(Physical::Bytes, decimal(value.scale()), &value.integer().to_be_bytes()),
-            Variant::Decimal8(value) => scalar(Physical::Bytes, decimal(value.scale()), &value.integer().to_be_bytes()),
+            Variant::Decimal4(value) => {
+                scalar(Physical::Bytes, decimal(9, value.scale()), &value.integer().to_be_bytes())
+            }
+            Variant::Decimal8(value) => {
+                scalar(Physical::Bytes, decimal(18, value.scale()), &value.integer().to_be_bytes())
+            }
             Variant::Decimal16(value) => {
-                scalar(Physical::Bytes, decimal(value.scale()), &value.integer().to_be_bytes())
+                scalar(Physical::Bytes, decimal(38, value.scale()), &value.integer().to_be_bytes())
             }
             Variant::Date(date) => scalar(Physical::Int32, Type::Date, &date.to_epoch_days().to_le_bytes()),
             Variant::Time(time) => {
@@ -213,11 +233,12 @@ impl Assembler<'_> {
 
     pub fn variant(&mut self, plan: &VariantPlan, out: &mut Vec<u8>) {
         let (start, metadata) = (out.len(), self.take_bytes(&plan.metadata).unwrap_or_default());
-        let mut row = Row { metadata: None, speller: Speller::new(plan.spelling.clone()), fault: None };
+        let (speller, is_tagged) = (Speller::new(plan.spelling.clone()), plan.spelling.tags_variants);
+        let mut row = Row { metadata: None, speller, is_tagged, fault: None };
         row.metadata = VariantMetadata::try_new(&metadata).map_err(|error| row.fail(error)).ok();
         if !self.shredded(&plan.root, &mut row, out) || row.fault.is_some() {
             out.truncate(start);
-            out.extend_from_slice(b"null,");
+            row.write_null(out);
         }
         self.faults.extend(row.fault);
     }
@@ -238,7 +259,11 @@ impl Assembler<'_> {
             (_, None) => None,
         };
         match &typed.kind {
-            TypedKind::Scalar(part) => self.present_value(part, out),
+            TypedKind::Scalar(part, ty) => {
+                let start = out.len();
+                self.present_value(part, out);
+                row.tag(ty, start, out);
+            }
             TypedKind::Array(repeated, element) => self.sequence(&typed.slots, *repeated, *b"[]", out, |this, out| {
                 if !this.shredded(element, row, out) {
                     out.extend_from_slice(b"null,");

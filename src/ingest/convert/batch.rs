@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 
-use super::Misfit;
+use super::variant::{holds_variant, keeps_variants};
+use super::{Misfit, Reading};
 use crate::ingest::commit::push_partition;
 use crate::ingest::judge::{Notation, Respelled};
 use crate::ingest::plan::{Feed, Plan, Planned, Role};
@@ -15,6 +16,7 @@ use crate::ingest::read::{Cells, Form, Source, Value};
 use crate::report::{Error, Result};
 use crate::schema::Type;
 use crate::schema::parse::excerpt;
+use crate::text::tags;
 
 pub struct Batch {
     pub source: Arc<Source>,
@@ -64,9 +66,11 @@ pub fn convert(cells: &Cells, plan: &Plan) -> Result<Batch, Stop> {
             columns.push(array);
             continue;
         }
+        let mut tagged = None;
         match &column.feed {
-            Feed::Input(name) if positions.contains_key(name.as_str()) => {
-                cells.column(positions[name.as_str()], &mut values)
+            Feed::Input(name) if let Some(&position) = positions.get(name.as_str()) => {
+                cells.column(position, &mut values);
+                tagged = cells.source.fields.get(position).map(|field| &field.ty).filter(|ty| holds_variant(ty));
             }
             _ if matches!(column.role, Role::Fixed(_)) => continue,
             Feed::InputName => {
@@ -75,12 +79,16 @@ pub fn convert(cells: &Cells, plan: &Plan) -> Result<Batch, Stop> {
             _ => values = vec![Value::default(); cells.rows()],
         }
         let mut outcome = || {
-            let respelled = respell(&values, column, plan)?;
+            let (respelled, reading) = match tagged {
+                Some(ty) if column.role == Role::Stored && keeps_variants(ty, &column.ty) => (None, Reading::Tagged),
+                Some(_) => (Some(without_tags(&values)), Reading::Declared),
+                None => (respell(&values, column, plan)?, Reading::of(column)),
+            };
             let respelled_values = respelled.as_deref().map(json::values);
             let read = respelled_values.as_deref().unwrap_or(&values);
-            let array = super::array(read, &column.ty, column.inferred).map_err(|misfit| match respelled {
-                Some(_) => Misfit::new(misfit.row, values[misfit.row], &column.ty),
-                None => misfit,
+            let array = super::array(read, &column.ty, reading).map_err(|misfit| match respelled {
+                Some(_) if tagged.is_none() => Misfit::new(misfit.row, values[misfit.row], &column.ty),
+                _ => misfit,
             })?;
             match &column.role {
                 Role::Stored
@@ -119,12 +127,16 @@ fn plain_numbers(cells: &Cells, positions: &HashMap<&str, usize>, column: &Plann
     let (Feed::Input(name), Role::Stored, Notation::Plain) = (&column.feed, &column.role, column.notation) else {
         return None;
     };
-    super::numerals::array(cells, *positions.get(name.as_str())?, &column.ty, column.inferred)
+    super::numerals::array(cells, *positions.get(name.as_str())?, &column.ty, Reading::of(column))
         .filter(|array| array.null_count() == 0 || !plan.never_null.contains(&column.name))
 }
 
 fn borrowed<'a>(values: &[Value<'a>]) -> Vec<Item<'a>> {
     values.iter().map(|value| Item { text: Cow::Borrowed(value.text), form: value.form }).collect()
+}
+
+fn without_tags(values: &[Value]) -> Vec<Item<'static>> {
+    values.iter().map(|value| Item { text: Cow::Owned(tags::remove(value.text)), form: value.form }).collect()
 }
 
 /// `None` where the column is written as we would write it.

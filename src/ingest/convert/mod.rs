@@ -9,6 +9,7 @@ mod variant;
 use arrow::array::ArrayRef;
 pub use batch::{Batch, Keys, Stop, convert};
 
+use super::plan::Planned;
 use super::read::Value;
 use crate::schema::Type;
 use crate::schema::parse;
@@ -27,12 +28,26 @@ impl Misfit {
     }
 }
 
-/// An `inferred` type refuses values that a declared one would take, such as `007` for an integer.
-fn array(values: &[Value], ty: &Type, inferred: bool) -> Result<ArrayRef, Misfit> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reading {
+    Declared,
+    /// Refuses values that a declared type would take, such as `007` for an integer.
+    Inferred,
+    /// As declared, where the scalars of variants have [`crate::text::tags`].
+    Tagged,
+}
+
+impl Reading {
+    fn of(column: &Planned) -> Self {
+        if column.inferred { Self::Inferred } else { Self::Declared }
+    }
+}
+
+fn array(values: &[Value], ty: &Type, reading: Reading) -> Result<ArrayRef, Misfit> {
     match ty {
-        Type::List(_) | Type::Map(..) | Type::Struct(_) => nested::array(values, ty, inferred),
-        Type::Variant => variant::array(values),
-        _ if inferred => scalar::inferred(values, ty),
+        Type::List(_) | Type::Map(..) | Type::Struct(_) => nested::array(values, ty, reading),
+        Type::Variant => variant::array(values, reading == Reading::Tagged),
+        _ if reading == Reading::Inferred => scalar::inferred(values, ty),
         _ => scalar::declared(values, ty),
     }
 }

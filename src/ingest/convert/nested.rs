@@ -7,15 +7,15 @@ use arrow::array::{ArrayRef, ListArray, MapArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::DataType;
 
-use super::Misfit;
+use super::{Misfit, Reading};
 use crate::ingest::encode::stored_type;
 use crate::ingest::read::json::{self, Item};
 use crate::ingest::read::{Form, Value};
 use crate::schema::parse::excerpt;
 use crate::schema::{Field, Type};
 
-pub fn array(values: &[Value], ty: &Type, inferred: bool) -> Result<ArrayRef, Misfit> {
-    let level = Level { values, ty, inferred };
+pub fn array(values: &[Value], ty: &Type, reading: Reading) -> Result<ArrayRef, Misfit> {
+    let level = Level { values, ty, reading };
     match (ty, stored_type(ty)) {
         (Type::List(element), DataType::List(field)) => {
             let (items, offsets, nulls) = level.split(json::elements)?;
@@ -44,7 +44,7 @@ pub fn array(values: &[Value], ty: &Type, inferred: bool) -> Result<ArrayRef, Mi
 struct Level<'a> {
     values: &'a [Value<'a>],
     ty: &'a Type,
-    inferred: bool,
+    reading: Reading,
 }
 
 type Split<T> = (Vec<T>, OffsetBuffer<i32>, Option<NullBuffer>);
@@ -52,12 +52,13 @@ type Split<T> = (Vec<T>, OffsetBuffer<i32>, Option<NullBuffer>);
 impl<'a> Level<'a> {
     /// The parts of all values, and where those of each one start.
     fn split<T>(&self, parts_of: impl Fn(&'a [u8]) -> serde_json::Result<Vec<T>>) -> Result<Split<T>, Misfit> {
+        let inferred = self.reading == Reading::Inferred;
         let (mut parts, mut lengths, mut valid) = (Vec::new(), Vec::new(), Vec::new());
         for (row, value) in self.values.iter().enumerate() {
-            let value = value.typed().filter(|value| self.inferred || !matches!(value.text, b"" | b"null"));
+            let value = value.typed().filter(|value| inferred || !matches!(value.text, b"" | b"null"));
             let before = parts.len();
             if let Some(value) = value {
-                let found = parts_of(value.text).ok().filter(|_| value.form == Form::JsonNested || !self.inferred);
+                let found = parts_of(value.text).ok().filter(|_| value.form == Form::JsonNested || !inferred);
                 parts.extend(found.ok_or_else(|| Misfit::new(row, value, self.ty))?);
             }
             lengths.push(parts.len() - before);
@@ -67,7 +68,7 @@ impl<'a> Level<'a> {
     }
 
     fn children(&self, items: &[Item], offsets: &OffsetBuffer<i32>, ty: &Type) -> Result<ArrayRef, Misfit> {
-        super::array(&json::values(items), ty, self.inferred)
+        super::array(&json::values(items), ty, self.reading)
             .map_err(|misfit| Misfit { row: parent(offsets, misfit.row), ..misfit })
     }
 
@@ -88,7 +89,7 @@ impl<'a> Level<'a> {
         let child = |(field, found): (&Field, Vec<(usize, Value)>)| {
             let mut values = vec![Value::default(); self.values.len()];
             found.into_iter().for_each(|(row, value)| values[row] = value);
-            super::array(&values, &field.ty, self.inferred)
+            super::array(&values, &field.ty, self.reading)
                 .map_err(|misfit| Misfit { cause: format!("in {:?}, {}", field.name, misfit.cause), ..misfit })
         };
         Ok((fields.iter().zip(by_field).map(child).collect::<Result<_, _>>()?, nulls))

@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, ArrowPrimitiveType, AsArray, PrimitiveArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{Float64Type, Int64Type};
 
+use super::Reading;
 use crate::ingest::read::{Cells, Form};
 use crate::schema::Type;
 use crate::schema::numeral::{MOST_WORDS, Numeral, Written};
@@ -14,10 +15,10 @@ use crate::vectors::vectorized;
 const AT_ONCE: usize = u64::BITS as usize;
 
 /// What [`super::array`] gives for a column of `cells`, if its type has this shortcut and all of them fit it.
-pub fn array(cells: &Cells, column: usize, ty: &Type, inferred: bool) -> Option<ArrayRef> {
+pub fn array(cells: &Cells, column: usize, ty: &Type, reading: Reading) -> Option<ArrayRef> {
     match ty {
-        Type::Integer { bits: 64, signed: true } => read_column::<Int64Type>(cells, column, ty, inferred),
-        Type::Float { bits: 64 } => read_column::<Float64Type>(cells, column, ty, inferred),
+        Type::Integer { bits: 64, signed: true } => read_column::<Int64Type>(cells, column, ty, reading),
+        Type::Float { bits: 64 } => read_column::<Float64Type>(cells, column, ty, reading),
         _ => None,
     }
 }
@@ -40,7 +41,7 @@ impl Number for Float64Type {
     }
 }
 
-fn read_column<T: Number>(cells: &Cells, column: usize, ty: &Type, inferred: bool) -> Option<ArrayRef> {
+fn read_column<T: Number>(cells: &Cells, column: usize, ty: &Type, reading: Reading) -> Option<ArrayRef> {
     let mut numbers = vec![T::Native::default(); cells.rows().next_multiple_of(AT_ONCE)];
     let (mut present, mut unusual, mut is_short) = (Vec::new(), Vec::new(), true);
     for (first, numbers) in (0..).step_by(AT_ONCE).zip(numbers.as_chunks_mut().0) {
@@ -55,7 +56,7 @@ fn read_column<T: Number>(cells: &Cells, column: usize, ty: &Type, inferred: boo
     }
     numbers.truncate(cells.rows());
     let values = Vec::from_iter(unusual.iter().map(|row| cells.value(*row, column)));
-    for (row, number) in unusual.into_iter().zip(super::array(&values, ty, inferred).ok()?.as_primitive::<T>()) {
+    for (row, number) in unusual.into_iter().zip(super::array(&values, ty, reading).ok()?.as_primitive::<T>()) {
         numbers[row] = number.unwrap_or_default();
         present[row / AT_ONCE] ^= u64::from(number.is_none()) << (row % AT_ONCE);
     }

@@ -9,7 +9,7 @@ use arrow::array::{
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Float32Type, Float64Type, Int32Type, Int64Type, i256};
 
-use super::Misfit;
+use super::{Misfit, Reading};
 use crate::ingest::encode::{decimal_width, stored_type};
 use crate::ingest::judge::lossless;
 use crate::ingest::limits::MAX_NESTING;
@@ -106,7 +106,7 @@ impl<'a> Column<'a> {
             }),
             Type::Geometry { .. } => self.bytes(|value, stored| geometry(value.text, stored)),
             Type::List(_) | Type::Map(..) | Type::Struct(_) | Type::Variant => {
-                super::array(self.values, self.ty, false)
+                super::array(self.values, self.ty, Reading::Declared)
             }
         }
     }

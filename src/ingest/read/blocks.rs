@@ -163,7 +163,7 @@ impl Blocks {
             position,
             name: input.name.clone(),
             decimal_commas: dialect.as_ref().map(|dialect| dialect.decimal_commas).unwrap_or_default(),
-            is_table: matches!(input.origin, Origin::Table { .. }),
+            fields: input.fields().to_vec(),
             notes,
         };
         Ok(Self {

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::report::{Error, Place};
+use crate::schema::Field;
 
 /// How a value was written, which limits what it can mean.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -82,8 +83,8 @@ pub struct Source {
     pub position: usize,
     pub name: String,
     pub decimal_commas: DecimalCommas,
-    /// Lines mean nothing for an input that was never text.
-    pub is_table: bool,
+    /// Empty unless the input is a table. That was never text, so lines mean nothing for it.
+    pub fields: Vec<Field>,
     /// What the user should know about how the input was understood.
     pub notes: Vec<String>,
 }
@@ -130,6 +131,10 @@ impl Cells {
 
     pub fn locate(&self, error: Error, row: usize) -> Error {
         let line = self.first_line + u64::from(self.lines[row]);
-        error.in_file(&self.source.name).at(if self.source.is_table { Place::Row(line) } else { Place::Line(line) })
+        error.in_file(&self.source.name).at(if self.source.fields.is_empty() {
+            Place::Line(line)
+        } else {
+            Place::Row(line)
+        })
     }
 }

@@ -35,8 +35,9 @@ impl Input {
         let fields = names.into_iter().zip(columns).map(|(name, column)| Field { name, ty: column.ty }).collect();
         let (surroundings, cancel) = (surroundings.clone(), cancel.clone());
         let open = move || {
+            let null = Some(NULL.to_owned());
             let dialect =
-                Dialect::new(TextOptions { no_header: true, null: Some(NULL.to_owned()), ..TextOptions::default() })?;
+                Dialect::new(TextOptions { no_header: true, null, tags_variants: true, ..TextOptions::default() })?;
             let (engine, name) = (Engine::new(catalog.clone(), dialect, &surroundings), catalog.description.clone());
             let reader =
                 Reader::new(View::new(&engine, name, &snapshot.files, snapshot.columns.clone(), Format::Csv).into());

@@ -1,6 +1,11 @@
 //! Tables go to text and back with their `schema.json`, and keep their values.
 
+use std::fs;
+
+use arrow::array::AsArray;
 use fastrand::Rng;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet_variant::{Variant, VariantMetadata};
 
 use super::{types, write};
 use crate::harness::Sandbox;
@@ -190,4 +195,63 @@ fn a_geometry_from_parquet_keeps_its_reference_system() {
     write(&sandbox, &[&file("srid"), "table"]);
     write(&sandbox, &[&file("srid"), "table", "--append"]);
     assert!(sandbox.fail(&["write", &file("default"), "table", "--append"]).contains("reference system"));
+}
+
+#[test]
+fn a_variant_from_parquet_keeps_the_type_of_each_value() {
+    let Some(directory) = crate::sample::shared("parquet-testing/shredded_variant") else { return };
+    let (sandbox, read) = (Sandbox::new(), |name: &str| fs::read(directory.join(name)).unwrap());
+    let (mut inputs, mut expected) = (Vec::new(), Vec::new());
+    for case in serde_json::from_slice::<Vec<serde_json::Value>>(&read("cases.json")).unwrap() {
+        if let (Some(input), Some(value)) = (case["parquet_file"].as_str(), case["variant_file"].as_str())
+            && !input.contains("INVALID")
+        {
+            inputs.push(directory.join(input).display().to_string());
+            expected.push(read(value));
+        }
+    }
+    let inputs = Vec::from_iter(inputs.iter().map(String::as_str));
+    write(&sandbox, &[&inputs[..], &["all.parquet"]].concat());
+    let reader = ParquetRecordBatchReaderBuilder::try_new(fs::File::open(sandbox.path("all.parquet")).unwrap());
+    let rows = reader.unwrap().build().unwrap().next().unwrap().unwrap();
+    assert!(rows.num_rows() == expected.len() && expected.len() > 100);
+    let part = |name: &str, row| rows["var"].as_struct()[name].as_binary::<i32>().value(row);
+    for (row, bytes) in expected.iter().enumerate() {
+        let metadata = VariantMetadata::try_new(bytes).unwrap();
+        let expected = Variant::try_new_with_metadata(metadata.clone(), &bytes[metadata.size()..]).unwrap();
+        let found = Variant::try_new(part("metadata", row), part("value", row)).unwrap();
+        assert_eq!(format!("{found:?}"), format!("{expected:?}"), "{}", inputs[row]);
+    }
+
+    sandbox.write("t.sql", "CREATE TABLE t (id INT, var JSON)");
+    write(&sandbox, &["all.parquet", "json.parquet", "--schema", "t.sql"]);
+    assert_eq!(sandbox.run(&["cat", "json.parquet"]), sandbox.run(&["cat", "all.parquet"]));
+}
+
+#[test]
+fn usual_and_unusual_numbers_mix_with_any_vector_instructions() {
+    let (mut sandbox, mut random) = (Sandbox::new(), Rng::with_seed(8));
+    let (mut text, mut expected) = ("short,long,float\n".to_owned(), "short,long,float\n".to_owned());
+    for _ in 0..1000 {
+        let float = (random.f64() - 0.5) * 10_f64.powi(random.i32(-12..25));
+        let (short, long) = (random.i16(..), random.i64(..) >> random.u8(..64));
+        let cells = [short.to_string(), long.to_string(), zmij::Buffer::new().format(float).to_owned()];
+        for (cell, after) in cells.iter().zip([",", ",", "\n"]) {
+            let (written, read) = match random.u8(..12) {
+                0 if after == "," => (String::new(), ""),
+                1 if after == "," => (" ".to_owned(), ""),
+                2 => (format!("{cell} "), &**cell),
+                3 => (format!("\"{cell}\""), &**cell),
+                _ => (cell.clone(), &**cell),
+            };
+            (text, expected) = (text + &written + after, expected + read + after);
+        }
+    }
+    sandbox.write("in.csv", text);
+    for vectors in ["baseline", "avx2", "widest"] {
+        sandbox.set_env("PARQUETFS_VECTORS", vectors);
+        write(&sandbox, &["in.csv", "out.parquet", "--overwrite"]);
+        assert_eq!(types(&sandbox, "out.parquet"), ["BIGINT", "BIGINT", "DOUBLE"]);
+        assert_eq!(sandbox.run(&["cat", "out.parquet"]), expected, "{vectors}");
+    }
 }
