@@ -1,4 +1,4 @@
-//! An LRU cache bounded in bytes, in which callers who want the same value share one load.
+//! A cache bounded in bytes, in which callers who want the same value share one load.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -44,12 +44,21 @@ struct State<K, V> {
     ready: LruCache<K, (Arc<V>, usize)>,
     loading: HashMap<K, Load<V>>,
     usage: Usage,
+    use_renews: bool,
 }
 
 impl<K: Hash + Eq + Clone, V: Weigh> MemoryCache<K, V> {
+    /// Evicts what was used longest ago.
     pub fn new(capacity: usize) -> Self {
-        let state = State { ready: LruCache::unbounded(), loading: HashMap::new(), usage: Usage::default() };
-        Self { capacity, state: Mutex::new(state) }
+        let (ready, loading) = (LruCache::unbounded(), HashMap::new());
+        Self { capacity, state: Mutex::new(State { ready, loading, usage: Usage::default(), use_renews: true }) }
+    }
+
+    /// Evicts what was put in longest ago, for a scan, which wants what it has yet to use.
+    pub fn first_in_first_out(capacity: usize) -> Self {
+        let mut cache = Self::new(capacity);
+        cache.state.get_mut().use_renews = false;
+        cache
     }
 
     pub fn capacity(&self) -> usize {
@@ -64,9 +73,8 @@ impl<K: Hash + Eq + Clone, V: Weigh> MemoryCache<K, V> {
         self.state.lock().hit(key)
     }
 
-    /// Like [`Self::get`], but the value does not stay longer for it.
-    pub fn peek(&self, key: &K) -> Option<Arc<V>> {
-        self.state.lock().ready.peek(key).map(|(value, _)| value.clone())
+    pub fn contains(&self, key: &K) -> bool {
+        self.state.lock().ready.contains(key)
     }
 
     pub fn is_loading(&self, key: &K) -> bool {
@@ -129,7 +137,7 @@ impl<K: Hash + Eq + Clone, V: Weigh> MemoryCache<K, V> {
 
 impl<K: Hash + Eq, V> State<K, V> {
     fn hit(&mut self, key: &K) -> Option<Arc<V>> {
-        let value = self.ready.get(key)?.0.clone();
+        let value = if self.use_renews { self.ready.get(key) } else { self.ready.peek(key) }?.0.clone();
         self.usage.hits += 1;
         Some(value)
     }

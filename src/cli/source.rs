@@ -35,11 +35,15 @@ fn parse_memory(text: &str) -> Result<Budget, String> {
 }
 
 impl Resources {
-    /// With no `use_disk`, nothing is read from the cache directory or left in it.
-    pub fn surroundings(&self, use_disk: bool, mut excluded: Vec<PathBuf>) -> Result<Surroundings> {
-        if self.memory.total < SMALLEST_WITH_HUGE_PAGES {
+    /// Huge pages pay where buffers are reused. Downloads fill memory once, and are faster without.
+    pub fn choose_page_size(&self, downloads: bool) {
+        if downloads || self.memory.total < SMALLEST_WITH_HUGE_PAGES {
             _ = nix::sys::prctl::set_thp_disable(true);
         }
+    }
+
+    /// With no `use_disk`, nothing is read from the cache directory or left in it.
+    pub fn surroundings(&self, use_disk: bool, mut excluded: Vec<PathBuf>) -> Result<Surroundings> {
         let open = |directory: &Path| DiskCache::open(&std::path::absolute(directory)?, self.cache_size);
         let disk = match &self.cache_dir {
             _ if !use_disk => None,
@@ -80,6 +84,7 @@ impl ReadOptions {
     pub fn open(&self, source: &Path, surroundings: Surroundings) -> Result<Source> {
         let dialect = Dialect::new(self.text.clone())?;
         let location = Location::open(source, &self.remote, &surroundings)?;
+        self.resources.choose_page_size(!location.store.is_local());
         let catalog = Catalog::open(&location, &self.dataset, &surroundings)?;
         let (root, cancel) = (Folder::root(&catalog), Cancel::default());
         catalog.check_names(&root, &cancel)?;

@@ -56,6 +56,7 @@ impl WriteCommand {
         }
         let cancel = cancel_on_signal()?;
         let surroundings = self.resources.surroundings(false, Vec::new())?;
+        self.resources.choose_page_size(inputs.iter().any(|input| is_url(input)));
         // Inputs that need caches share half of the memory.
         let with_caches = inputs.iter().filter(|input| is_url(input) || self.is_table(input)).count();
         let budget = Budget { total: surroundings.budget.total / if with_caches > 0 { 2 } else { 1 } };

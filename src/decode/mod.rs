@@ -70,6 +70,10 @@ impl Decoder {
             .map_err(|error| error.in_file(self.store.describe(&object.path)))
     }
 
+    pub fn has_footer(&self, object: &Object) -> bool {
+        self.footers.contains(&object.version)
+    }
+
     /// For a file that is wanted only for its metadata, such as `_metadata`.
     pub fn metadata(&self, object: &Object) -> Result<parquet::file::metadata::ParquetMetaData> {
         read_metadata(&*self.store, object, self.options.keys.as_ref()).in_file(self.store.describe(&object.path))

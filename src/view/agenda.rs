@@ -23,7 +23,7 @@ pub(super) struct Agenda {
     pub wanted_from: RunId,
     /// By file: the runs not handed out, and the guessed text of each.
     pending: BTreeMap<usize, (Range<usize>, usize)>,
-    next_file: usize,
+    pub next_file: usize,
     opening_large_file: Option<usize>,
     /// Handed out and not yet passed by the reader, with their weights.
     claimed: BTreeMap<RunId, usize>,

@@ -19,6 +19,7 @@ use crate::work::Cancel;
 const REORDERING: u64 = 2 << 20;
 /// A program that has read less in a row may be `head`, and gets no read-ahead.
 const STREAK_TO_READ_AHEAD: usize = 48 << 10;
+const STREAK_OF_EXPECTED_SCAN: usize = 2 << 20;
 /// After this much in a row, text that was read leaves the cache, and its buffers are reused while warm.
 const STREAK_TO_DROP_BEHIND: usize = 8 << 20;
 /// An offset this far past what is measured is reached sooner by measuring than by rendering.
@@ -72,11 +73,10 @@ impl Reader {
         }
     }
 
-    /// Reads ahead from the start, for a program that is known to read on. A remote source earns it more slowly.
+    /// Reads ahead from the start, for a program that is known to read on.
     pub fn expect_scan(&self, offset: u64) {
         self.note_read(offset, 0);
-        self.state.lock().streak =
-            if self.view.engine.catalog.store().is_local() { REORDERING as usize } else { 4 * STREAK_TO_READ_AHEAD };
+        self.state.lock().streak = STREAK_OF_EXPECTED_SCAN;
     }
 
     /// Writes the text from `offset` to its end, and gives where that is.

@@ -17,8 +17,6 @@ use crate::work::{self, CANCEL_CHECK, Cancel};
 const WINDOW_PER_CORE: usize = 8 << 20;
 /// Read-ahead is at most this many times what the reader has read in a row.
 const RAMP: usize = 8;
-/// Workers that mostly wait for remote footers.
-const MOST_REMOTE_WORKERS: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Task {
@@ -99,9 +97,11 @@ impl Sweep {
     }
 
     fn hire(self: &Arc<Self>, state: &mut State) {
-        let for_footers = if self.view.engine.catalog.store().is_local() { 0 } else { self.view.parts.len() };
+        let (catalog, next) = (&self.view.engine.catalog, self.view.parts.get(state.agenda.next_file));
+        let awaits_footers =
+            !catalog.store().is_local() && next.is_some_and(|next| !catalog.decoder.has_footer(&next.file.object));
         // Neighbouring runs share pages, so one worker or another is often waiting for one.
-        let most = for_footers.min(MOST_REMOTE_WORKERS).max(work::cores() + 1);
+        let most = (work::cores() + 1).max(if awaits_footers { catalog.store().concurrency() / 2 } else { 0 });
         while state.workers < most
             && let Some(claim) = self.claim(state)
         {

@@ -6,6 +6,7 @@
 
 mod extents;
 mod reader;
+mod unwritten;
 
 use std::ops::Range;
 use std::path::Path;
@@ -17,6 +18,7 @@ use extents::{Extent, Extents, State};
 use parking_lot::Mutex;
 use reader::Reader;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use unwritten::Unwritten;
 
 use super::RemoteOptions;
 use crate::cache::{DiskCache, Fingerprint, MemoryCache, Weigh};
@@ -46,7 +48,7 @@ pub struct Downloads {
     largest_request: u64,
     prefetch_requests: Allowance,
     prefetch_bytes: Allowance,
-    unwritten_bytes: Allowance,
+    unwritten: Unwritten,
 }
 
 struct Table {
@@ -70,12 +72,12 @@ impl Downloads {
             origin,
             report: surroundings.report.clone(),
             disk: surroundings.disk.clone(),
-            memory: MemoryCache::new(percent(60)),
+            memory: MemoryCache::first_in_first_out(percent(60)),
             tables: MemoryCache::new(percent(5)),
             largest_request: (percent(5) as u64).clamp(SMALLEST_MISS, LARGEST_REQUEST),
             prefetch_requests: Allowance::new(options.background_requests()),
             prefetch_bytes: Allowance::new(percent(35)),
-            unwritten_bytes: Allowance::new(percent(10)),
+            unwritten: Unwritten::new(percent(50)),
         })
     }
 
@@ -94,7 +96,7 @@ impl Downloads {
     }
 
     pub fn flush(&self) {
-        drop(work::runtime().block_on(self.unwritten_bytes.take(u64::MAX)));
+        work::runtime().block_on(self.unwritten.flush());
     }
 
     /// Brings the table up to date with the disk cache, which other mounts fill and trim too.

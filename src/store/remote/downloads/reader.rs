@@ -57,7 +57,7 @@ impl Reader {
     /// What `ranges` lack, once the extents that memory has dropped are forgotten.
     fn gaps(&self, extents: &mut Extents, ranges: &[Range<u64>]) -> Vec<Range<u64>> {
         let is_evicted = |extent: &&Extent| {
-            matches!(extent.state, State::InMemory) && self.downloads.memory.peek(&self.key(&extent.range)).is_none()
+            matches!(extent.state, State::InMemory) && !self.downloads.memory.contains(&self.key(&extent.range))
         };
         let mut gaps = Vec::new();
         for range in normalize(ranges, self.table.object.size) {
@@ -116,10 +116,6 @@ impl Reader {
             return flight.outcome.wait().clone().map(Some);
         }
         let Downloads { memory, disk, report, .. } = &*self.downloads;
-        // A scan wants what it has yet to read, so the oldest download goes first, even if it was read last.
-        if let Some(bytes) = memory.peek(&self.key(&extent.range)) {
-            return Ok(Some(Bytes::clone(&bytes)));
-        }
         let loaded = memory.get_or_load(&self.key(&extent.range), || {
             let stored = disk.as_ref().and_then(|disk| disk.get(self.table.object.version, &name(&extent.range)));
             stored.inspect(|_| report.counters.disk_cache_hits.add(1)).ok_or_else(|| Error::new(Kind::NotFound, ""))
@@ -152,7 +148,7 @@ impl Reader {
     async fn fly(self, range: Range<u64>, flight: Arc<Flight>) {
         let downloads = &self.downloads;
         let len = range.end - range.start;
-        let _turn = tokio::select! {
+        let turn = tokio::select! {
             biased;
             () = flight.awaited.notified() => None,
             turn = self.turn_to_prefetch(len) => Some(turn),
@@ -173,8 +169,10 @@ impl Reader {
             return;
         };
         // Taken before a reader has the bytes, so that `flush` waits for all that was read.
-        let unwritten = downloads.unwritten_bytes.take(len).await;
+        let unwritten = downloads.unwritten.admit(len).await;
         _ = flight.outcome.set(Ok(bytes.clone()));
+        drop(turn);
+        let unwritten = unwritten.turn().await;
         let table = self.table.clone();
         work::spawn(move || {
             let is_kept = disk.put(table.object.version, &name(&range), &bytes);
