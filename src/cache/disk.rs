@@ -124,12 +124,12 @@ impl DiskCache {
             self.flush();
         } else if waiting == 1 {
             let cache = self.clone();
-            work::spawn(move || {
+            work::runtime().spawn(async move {
                 let mut waiting = 0;
                 while std::mem::replace(&mut waiting, cache.deferred.lock().entries.len()) < waiting {
-                    std::thread::sleep(DEFERRAL);
+                    tokio::time::sleep(DEFERRAL).await;
                 }
-                cache.flush();
+                work::spawn(move || cache.flush());
             });
         }
     }

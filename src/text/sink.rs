@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::vectors::vectorized;
+
 /// The most rows in a block. With a byte to name a row, no index needs a bounds check.
 pub const BLOCK_ROWS: usize = 256;
 /// How far past its end a cell's writer may scribble, so that short copies can have a fixed size.
@@ -96,19 +98,23 @@ impl Lanes {
 
     pub fn finish(&mut self, block_len: usize, out: &mut Vec<u8>) {
         self.pay_all();
-        let lanes = self.bytes.chunks(self.stride).zip(&self.ends[..self.rows]).enumerate();
-        let lanes = lanes.map(|(row, (lane, end))| (lane, end - row * self.stride));
-        if block_len > self.rows * 24 {
-            return lanes.for_each(|(lane, len)| out.extend_from_slice(&lane[..len]));
+        let (bytes, stride, mut start) = (&self.bytes[..], self.stride, 0);
+        if block_len > self.rows * 56 {
+            for end in &self.ends[..self.rows] {
+                out.extend_from_slice(&bytes[start..*end]);
+                start += stride;
+            }
+            return;
         }
         // For short rows, a call to memcpy would cost more than the copy.
-        let mut end = out.len();
-        out.resize(end + block_len + SLACK, 0);
-        for (lane, len) in lanes {
-            copy_short::<32>(lane, len, &mut out[end..]);
-            end += len;
-        }
-        out.truncate(end);
+        let mut written = out.len();
+        out.resize(written + block_len + SLACK, 0);
+        let room = &mut out[..];
+        vectorized!(|_| for end in &self.ends[..self.rows] {
+            copy_short::<64>(&bytes[start..], end - start, &mut room[written..]);
+            (written, start) = (written + end - start, start + stride);
+        });
+        out.truncate(written);
     }
 }
 

@@ -165,7 +165,9 @@ impl Reader {
                 Spot::End => return Ok(Some(Bytes::new())),
                 Spot::Run(id, start) => (id, start),
                 Spot::Unopened(file) => {
-                    self.arrive(RunId { file, run: 0 });
+                    if file + 1 < view.parts.len() {
+                        self.arrive(RunId { file, run: 0 });
+                    }
                     let Some(cancel) = wait else { return Ok(None) };
                     cancel.check()?;
                     view.open_file(file)?;
