@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Arc, OnceLock};
 
-use lru::LruCache;
+use lru::{DefaultHasher, LruCache};
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -42,7 +42,7 @@ type Load<V> = Arc<OnceLock<Result<Arc<V>>>>;
 
 struct State<K, V> {
     ready: LruCache<K, (Arc<V>, usize)>,
-    loading: HashMap<K, Load<V>>,
+    loading: HashMap<K, Load<V>, DefaultHasher>,
     usage: Usage,
     use_renews: bool,
 }
@@ -50,7 +50,7 @@ struct State<K, V> {
 impl<K: Hash + Eq + Clone, V: Weigh> MemoryCache<K, V> {
     /// Evicts what was used longest ago.
     pub fn new(capacity: usize) -> Self {
-        let (ready, loading) = (LruCache::unbounded(), HashMap::new());
+        let (ready, loading) = (LruCache::unbounded(), HashMap::default());
         Self { capacity, state: Mutex::new(State { ready, loading, usage: Usage::default(), use_renews: true }) }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::SystemTime;
 
 use super::{DataFile, Folder, Freshness};
@@ -22,9 +23,13 @@ impl Snapshot {
             return Ok(Self { files, columns: catalog.shaping.columns(&[])? });
         }
         let unread: Vec<_> = files.iter().filter(|file| !file.is_outlined()).collect();
+        let kept = AtomicUsize::new(0);
         work::try_map(&unread, catalog.store().concurrency(), |file| {
             cancel.check()?;
-            file.outline(&catalog.decoder).map(drop).or_else(|error| catalog.tolerate(error))
+            let opened = file.open(&catalog.decoder);
+            opened
+                .map(|(parquet, _)| catalog.decoder.keep_if_room(&parquet, &kept))
+                .or_else(|error| catalog.tolerate(error))
         })?;
         let mut schemas = Vec::new();
         let mut seen = HashSet::new();

@@ -19,6 +19,7 @@ mod thrift;
 mod values;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub use cursor::{Batch, BatchValues, Cursor, Job, MAX_BATCH, Scratch};
 pub use encryption::Keys;
@@ -28,7 +29,7 @@ pub use page::Page;
 pub use values::{GAP, PADDING, Strings, ValueBuffer, Values};
 
 use self::schemas::Schemas;
-use crate::cache::{Budget, Fingerprint, MemoryCache, Usage};
+use crate::cache::{Budget, Fingerprint, MemoryCache, Usage, Weigh};
 use crate::report::{Context, Report, Result};
 use crate::store::{Object, Store};
 
@@ -68,6 +69,14 @@ impl Decoder {
         self.footers
             .get_or_load(&object.version, load)
             .map_err(|error| error.in_file(self.store.describe(&object.path)))
+    }
+
+    /// For a pass over many footers, which has `kept` so many bytes of them. Once they would evict each other the
+    /// first ones stay, since the reader that follows starts with those.
+    pub fn keep_if_room(&self, file: &ParquetFile, kept: &AtomicUsize) {
+        if kept.fetch_add(file.weight(), Relaxed) > self.footers.capacity() / 8 * 7 {
+            self.footers.remove(&file.object.version);
+        }
     }
 
     pub fn has_footer(&self, object: &Object) -> bool {

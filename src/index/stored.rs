@@ -12,8 +12,9 @@ use crate::cache::{DiskCache, Fingerprint, MemoryCache, Usage, Weigh};
 use crate::decode::ParquetFile;
 
 const ENTRY_NAME: &str = "index";
-/// A smaller file is measured again sooner than its entry is written, so that write can wait.
-const WRITE_AT_ONCE_FROM: u64 = 1 << 20;
+/// A smaller file is measured again about as soon as its entry is read or written. So that entry has
+/// no page maps, is written late, and is not merged with what another process may have added.
+const LARGE_FILE_BYTES: u64 = 1 << 20;
 
 pub struct Index {
     memory: MemoryCache<Fingerprint, FileIndex>,
@@ -34,14 +35,6 @@ impl FileIndex {
     /// The column's length in each segment.
     pub fn lengths(&self, column: Fingerprint) -> Option<&[u64]> {
         self.records.get(&column.0).map(Vec::as_slice)
-    }
-
-    pub fn restore_page_maps(&self, file: &ParquetFile) {
-        for (key, words) in &self.records {
-            if let Ok(chunk) = u32::try_from(*key) {
-                file.import_page_map(chunk as usize, words);
-            }
-        }
     }
 
     fn to_bytes(&self) -> Vec<u8> {
@@ -87,19 +80,29 @@ impl Index {
         })
     }
 
+    pub fn restore_page_maps(&self, file: &ParquetFile) {
+        if file.object.size >= LARGE_FILE_BYTES {
+            for (key, words) in &self.load(file.object.version).records {
+                if let Ok(chunk) = u32::try_from(*key) {
+                    file.import_page_map(chunk as usize, words);
+                }
+            }
+        }
+    }
+
     /// Adds to what is known of the file. `lengths` goes by segment, and then by the order of `columns`.
     pub fn save(&self, file: &ParquetFile, columns: &[Fingerprint], lengths: &[u64]) {
-        let (version, page_maps) = (file.object.version, file.export_page_maps());
+        let (version, is_large) = (file.object.version, file.object.size >= LARGE_FILE_BYTES);
+        let page_maps = is_large.then(|| file.export_page_maps()).unwrap_or_default();
         let _one_at_a_time = self.merging.lock();
-        let mut index = Arc::unwrap_or_clone(self.load(version));
+        let known = if is_large { self.load(version) } else { self.memory.get(&version).unwrap_or_default() };
+        let mut index = Arc::unwrap_or_clone(known);
         for (position, column) in columns.iter().enumerate() {
             index.records.insert(column.0, lengths.iter().skip(position).step_by(columns.len()).copied().collect());
         }
         index.records.extend(page_maps.into_iter().map(|(chunk, words)| (chunk as u128, words)));
         match &self.disk {
-            Some(disk) if file.object.size >= WRITE_AT_ONCE_FROM => {
-                _ = disk.put(version, ENTRY_NAME, &index.to_bytes())
-            }
+            Some(disk) if is_large => _ = disk.put(version, ENTRY_NAME, &index.to_bytes()),
             Some(disk) => disk.put_soon(version, ENTRY_NAME, index.to_bytes()),
             None => {}
         }

@@ -62,7 +62,7 @@ impl View {
             Ok(FilePlan { rows, geometry, circumstances })
         };
         let plan = plan().map_err(|error: Error| error.in_file(self.describe(file)))?;
-        parquet.restore_page_maps_once(|| self.engine.index.load(file.object.version).restore_page_maps(&parquet));
+        parquet.restore_page_maps_once(|| self.engine.index.restore_page_maps(&parquet));
         Ok((parquet, plan))
     }
 
