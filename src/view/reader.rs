@@ -21,7 +21,7 @@ const REORDERING: u64 = 2 << 20;
 const STREAK_TO_READ_AHEAD: usize = 48 << 10;
 const STREAK_OF_EXPECTED_SCAN: usize = 2 << 20;
 /// After this much in a row, text that was read leaves the cache, and its buffers are reused while warm.
-const STREAK_TO_DROP_BEHIND: usize = 8 << 20;
+const STREAK_TO_DROP_BEHIND: usize = 3 << 20;
 /// An offset this far past what is measured is reached sooner by measuring than by rendering.
 const FAR_AHEAD: u64 = 64 << 20;
 /// Up to this many scans at once, the runs that their requests hold are too little to matter.

@@ -121,6 +121,12 @@ impl Sweep {
             };
             claim = next;
             self.hire(&mut state);
+            let reader_lags = self.window(&state).is_some_and(|window| state.agenda.claimed_weight > window / 3);
+            drop(state);
+            // It may be waiting for this core. Without one it falls a whole window behind, and the text goes cold.
+            if reader_lags {
+                std::thread::yield_now();
+            }
         }
     }
 
