@@ -176,7 +176,8 @@ impl<'a> Cursor<'a> {
     }
 
     fn enter(&mut self, chunk: Chunk<'a>, id: PageId) -> Result<Position<'a>> {
-        if self.job.scanning && id.location.len >= WORTH_DECODING_AHEAD && chunk.is_being_loaded(id) {
+        let is_long_wait = |id: PageId| id.location.len >= WORTH_DECODING_AHEAD && chunk.is_being_loaded(id);
+        if self.job.scanning && (is_long_wait(id) || chunk.dictionary().is_some_and(is_long_wait)) {
             // A fault in a later page belongs to the job that needs it.
             _ = self.decode_ahead(chunk, id);
         }
