@@ -117,12 +117,15 @@ fn delta_strings(
         // A copy of fixed size needs no call.
         match shared_len {
             0 => {}
-            1..=SHORT => out.copy_within(previous..previous + SHORT, end),
+            1..=16 => {
+                let short: [u8; 16] = *out[previous..].first_chunk().expect("room was made");
+                out[end..end + 16].copy_from_slice(&short);
+            }
             _ => out.copy_within(previous..previous + shared_len, end),
         }
         let to = &mut out[end + shared_len..];
         match rest.first_chunk::<SHORT>() {
-            Some(short) if own_len <= SHORT => to[..SHORT].copy_from_slice(short),
+            Some(short) if own_len <= SHORT => *to.first_chunk_mut().expect("room was made") = *short,
             _ => to[..own_len].copy_from_slice(&rest[..own_len]),
         }
         (rest, previous, end) = (&rest[own_len..], end, end + len);

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::dialect::{CellStyle, Escape};
 use super::elaborate::Cause;
 use super::leaf::{LeafPlan, LeafWriter, Workspace};
-use super::sink::{Cells, Sink};
+use super::sink::{Cells, Literal, Sink, append_short};
 use super::variant::VariantPlan;
 use crate::decode::{Cursor, Job, Scratch};
 use crate::report::{Error, Result};
@@ -32,7 +32,7 @@ pub enum PartKind {
     Null,
     Leaf,
     /// Each field with its `"name":`.
-    Struct(Vec<(Vec<u8>, Part)>),
+    Struct(Vec<(Literal, Part)>),
     List(Repeated, Box<Part>),
     Map(Repeated, Box<Part>, Box<Part>),
     Variant(Box<VariantPlan>),
@@ -50,7 +50,10 @@ impl Part {
         let kind = match &node.shape {
             Shape::Absent(_) => PartKind::Null,
             Shape::Struct(fields) => PartKind::Struct(
-                fields.iter().map(|(name, node)| Ok((json_key(name), part(node)?))).collect::<Result<_>>()?,
+                fields
+                    .iter()
+                    .map(|(name, node)| Ok((Literal::new(&[&json_key(name)]), part(node)?)))
+                    .collect::<Result<_>>()?,
             ),
             Shape::List(repeated, element) => PartKind::List(*repeated, part(element)?.into()),
             Shape::Map(repeated, key, value) => PartKind::Map(*repeated, part(key)?.into(), part(value)?.into()),
@@ -84,6 +87,13 @@ pub struct Track<'a> {
 }
 
 impl Track<'_> {
+    #[cold]
+    fn report_fault(&self, faults: &mut Vec<Cause>) {
+        if let Ok(fault) = self.faults.binary_search_by_key(&self.cell, |(cell, _)| *cell) {
+            faults.push(self.faults[fault].1.clone());
+        }
+    }
+
     fn load(&mut self, mut rows: usize, scratch: &mut Scratch, workspace: &mut Workspace) -> Result<()> {
         self.repetition.clear();
         self.definition.clear();
@@ -159,11 +169,11 @@ impl<'a> Assembler<'a> {
 
     /// The position of the leaf's next cell, once [`Self::reaches`] has shown that there is one.
     /// It is missing only in a corrupt file, which [`Self::check_all_used`] goes on to refuse.
-    #[inline]
+    #[inline(always)]
     pub fn take_cell(&mut self, slot: usize) -> Option<usize> {
         let track = &mut self.tracks[slot];
-        if let Ok(fault) = track.faults.binary_search_by_key(&track.cell, |(cell, _)| *cell) {
-            self.faults.push(track.faults[fault].1.clone());
+        if !track.faults.is_empty() {
+            track.report_fault(&mut self.faults);
         }
         (track.level, track.cell) = (track.level + 1, track.cell + 1);
         (track.cell <= track.cells.len()).then(|| track.cell - 1)
@@ -180,18 +190,12 @@ impl<'a> Assembler<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn leaf(&mut self, slot: usize, out: &mut Vec<u8>) {
         let Some(cell) = self.take_cell(slot) else { return out.extend_from_slice(b"null,") };
         let cells = &self.tracks[slot].cells;
-        let (span, start) = (cells.span(cell..cell + 1), out.len());
-        match cells.bytes[span.start..].first_chunk::<32>() {
-            Some(fixed) if span.len() <= 32 => {
-                out.extend_from_slice(fixed);
-                out.truncate(start + span.len());
-            }
-            _ => out.extend_from_slice(&cells.bytes[span]),
-        }
+        let span = cells.span(cell..cell + 1);
+        append_short(&cells.bytes[span.start..], span.len(), out);
     }
 
     pub fn present_value(&mut self, part: &Part, out: &mut Vec<u8>) {
@@ -202,7 +206,7 @@ impl<'a> Assembler<'a> {
             PartKind::Struct(fields) => {
                 out.push(b'{');
                 for (key, field) in fields {
-                    out.extend_from_slice(key);
+                    key.append(out);
                     self.value(field, out);
                 }
                 close(b'}', out);

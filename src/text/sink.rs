@@ -128,6 +128,19 @@ pub fn copy_short<const FIXED: usize>(from: &[u8], len: usize, to: &mut [u8]) {
     }
 }
 
+/// Appends the first `len` bytes of `padded`, with no call if they are few.
+#[inline(always)]
+pub fn append_short(padded: &[u8], len: usize, out: &mut Vec<u8>) {
+    match padded.first_chunk::<32>() {
+        Some(fixed) if len <= fixed.len() => {
+            let end = out.len() + len;
+            out.extend_from_slice(fixed);
+            out.truncate(end);
+        }
+        _ => out.extend_from_slice(&padded[..len]),
+    }
+}
+
 /// Kept out of line, or the compiler merges it with the fixed copy into one call to memcpy.
 #[inline(never)]
 fn copy_long(from: &[u8], to: &mut [u8]) {
@@ -198,17 +211,17 @@ impl Sink<'_> {
             }
             Self::Cells(Cells { bytes, ends }) => {
                 let start = ends.last().copied().unwrap_or(0);
-                ends.extend(items.map(
-                    #[inline(always)]
-                    |item| {
-                        let (end, room) = (start + total, room(&item));
-                        if bytes.len() < end + room + SLACK {
-                            grow(bytes, end, room + SLACK);
-                        }
-                        total += write(item, &mut bytes[end..end + room]);
-                        start + total
-                    },
-                ));
+                let first = ends.len();
+                // Not `extend`, whose loop would be compiled apart, without the caller's vector instructions.
+                ends.resize(first + items.len(), 0);
+                for (item, cell_end) in items.zip(&mut ends[first..]) {
+                    let (end, room) = (start + total, room(&item));
+                    if bytes.len() < end + room + SLACK {
+                        grow(bytes, end, room + SLACK);
+                    }
+                    total += write(item, &mut bytes[end..end + room]);
+                    *cell_end = start + total;
+                }
             }
             Self::Count => {
                 for item in items {
@@ -254,6 +267,11 @@ impl Literal {
 
     pub fn len(&self) -> usize {
         self.padded.len() - SLACK
+    }
+
+    #[inline(always)]
+    pub fn append(&self, out: &mut Vec<u8>) {
+        append_short(&self.padded, self.len(), out);
     }
 
     pub fn only_byte(&self) -> Option<u8> {
