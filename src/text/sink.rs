@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use crate::vectors::vectorized;
-
 /// The most rows in a block. With a byte to name a row, no index needs a bounds check.
 pub const BLOCK_ROWS: usize = 256;
 /// How far past its end a cell's writer may scribble, so that short copies can have a fixed size.
@@ -98,22 +96,25 @@ impl Lanes {
 
     pub fn finish(&mut self, block_len: usize, out: &mut Vec<u8>) {
         self.pay_all();
-        let (bytes, stride, mut start) = (&self.bytes[..], self.stride, 0);
-        if block_len > self.rows * 56 {
-            for end in &self.ends[..self.rows] {
-                out.extend_from_slice(&bytes[start..*end]);
-                start += stride;
-            }
-            return;
-        }
         // For short rows, a call to memcpy would cost more than the copy.
-        let mut written = out.len();
+        match block_len / self.rows.max(1) {
+            ..=10 => self.join::<16>(block_len, out),
+            11..=24 => self.join::<32>(block_len, out),
+            25..=52 => self.join::<64>(block_len, out),
+            _ => self.ends[..self.rows].iter().enumerate().for_each(|(row, end)| {
+                out.extend_from_slice(&self.bytes[row * self.stride..*end]);
+            }),
+        }
+    }
+
+    fn join<const FIXED: usize>(&self, block_len: usize, out: &mut Vec<u8>) {
+        let (mut start, mut written) = (0, out.len());
         out.resize(written + block_len + SLACK, 0);
-        let room = &mut out[..];
-        vectorized!(|_| for end in &self.ends[..self.rows] {
-            copy_short::<64>(&bytes[start..], end - start, &mut room[written..]);
+        let (bytes, stride, room) = (&self.bytes[..], self.stride, &mut out[..]);
+        for end in &self.ends[..self.rows] {
+            copy_short::<FIXED>(&bytes[start..], end - start, &mut room[written..]);
             (written, start) = (written + end - start, start + stride);
-        });
+        }
         out.truncate(written);
     }
 }
