@@ -23,6 +23,8 @@ const FORMAT_VERSION: u32 = 1;
 const CHECKSUM_LEN: usize = 8;
 /// What an entry costs at the least: a block of its own and one for its directory.
 const SMALLEST_COST: u64 = 8192;
+/// The kernel caches a larger write in larger blocks, which are more often memory that was never touched.
+const WRITE_BYTES: usize = 64 << 10;
 const DEFERRAL: Duration = Duration::from_millis(500);
 const MOST_DEFERRED_BYTES: usize = 32 << 20;
 
@@ -104,7 +106,7 @@ impl DiskCache {
             let directory = self.directory(owner);
             create_private(&directory)?;
             let mut file = tempfile::NamedTempFile::new_in(&directory)?;
-            file.write_all(value)?;
+            value.chunks(WRITE_BYTES).try_for_each(|piece| file.write_all(piece))?;
             file.write_all(&entry_checksum(owner, name, value))?;
             file.persist(directory.join(name))?;
             Ok(())

@@ -19,7 +19,7 @@ use super::{Caller, Fs, superseded};
 use crate::report::{Error, Kind, Result};
 use crate::store::Object;
 use crate::tree::Entries;
-use crate::view::{Reader, View};
+use crate::view::{Reader, Scan, View};
 use crate::work;
 
 const MAX_HANDLES: usize = 65_536;
@@ -163,8 +163,10 @@ impl Fs {
         let handle = loop {
             let view = self.view_for(caller, inode, text)?;
             let reader = Arc::new(Reader::new(view.clone()));
-            if matches!(program, Program::DirectReader | Program::Filter | Program::Copier) {
-                reader.expect_scan(0);
+            match program {
+                Program::Cat | Program::Copier => reader.expect_scan(0, Scan::Certain),
+                Program::DirectReader | Program::Filter => reader.expect_scan(0, Scan::Likely),
+                _ => {}
             }
             if program.needs_size() {
                 self.measure_view(caller, inode, &view)?;
@@ -174,7 +176,7 @@ impl Fs {
             let is_follower = program == Program::Follower;
             let is_direct = match program {
                 Program::Follower | Program::Head => true,
-                Program::DirectReader => view.size().is_none(),
+                Program::Cat | Program::DirectReader => view.size().is_none(),
                 Program::Copier => text.state.lock().kernel.served == 0,
                 _ => false,
             };

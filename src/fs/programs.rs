@@ -15,8 +15,10 @@ pub enum Program {
     Shell,
     /// Reads to the end of file, in small pieces or with `sendfile`. The page cache serves it best.
     Filter,
-    /// Reads in large pieces. Direct I/O serves it best, until the view is measured.
+    /// Reads in large pieces, and may stop early. Direct I/O serves it best, until the view is measured.
     DirectReader,
+    /// The same, but reads a whole block before anything can stop it.
+    Cat,
     /// Reads only the start, so the kernel should read no further.
     Head,
     /// Reads all of it once, in large pieces, and may trust the size. Cached pages would only double its copy.
@@ -51,7 +53,7 @@ impl Program {
                     .map(|word| base_name(word).trim_start_matches('-'))
                     .filter(|applet| [executable, applet].contains(&&*task()));
                 match applet.map_or(Self::Unknown, |applet| classify(applet, &words[1..])) {
-                    Self::DirectReader if applet == Some("cat") => Self::Filter,
+                    Self::Cat => Self::Filter,
                     Self::Copier => Self::Unknown,
                     program => program,
                 }
@@ -85,7 +87,8 @@ fn classify(name: &str, arguments: &[&str]) -> Program {
             Program::Lister
         }
         "sh" | "ash" | "dash" | "bash" | "zsh" | "fish" => Program::Shell,
-        "cat" | "grep" => Program::DirectReader,
+        "cat" => Program::Cat,
+        "grep" => Program::DirectReader,
         "cp" => Program::Copier,
         "head" if !has_negative_count(arguments) => Program::Head,
         "awk" | "gawk" | "mawk" | "sed" | "cut" | "tr" | "uniq" | "paste" | "nl" | "md5sum" | "sha256sum" => {

@@ -15,7 +15,7 @@ mod sweep;
 pub use engine::Engine;
 pub use layout::View;
 pub use measure::{Progress, Purpose};
-pub use reader::Reader;
+pub use reader::{Reader, Scan};
 
 /// A run of one of a view's files.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -28,6 +28,13 @@ const FAR_AHEAD: u64 = 64 << 20;
 const FEW_SCANS: usize = 4;
 const TINY_FILE_BYTES: u64 = 64 << 10;
 
+/// Whether a program will read on for a megabyte or more.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scan {
+    Likely,
+    Certain,
+}
+
 pub struct Reader {
     view: Arc<View>,
     state: Mutex<State>,
@@ -73,15 +80,16 @@ impl Reader {
         }
     }
 
-    /// Reads ahead from the start, for a program that is known to read on.
-    pub fn expect_scan(&self, offset: u64) {
+    /// Reads ahead from the start, for a program that reads on. Downloads cost money, so a likely scan earns them slowly.
+    pub fn expect_scan(&self, offset: u64, scan: Scan) {
         self.note_read(offset, 0);
-        self.state.lock().streak = STREAK_OF_EXPECTED_SCAN;
+        let is_bold = scan == Scan::Certain || self.view.engine.catalog.store().is_local();
+        self.state.lock().streak = if is_bold { STREAK_OF_EXPECTED_SCAN } else { 4 * STREAK_TO_READ_AHEAD };
     }
 
     /// Writes the text from `offset` to its end, and gives where that is.
     pub fn copy_to(&self, mut offset: u64, out: &mut impl Write, cancel: &Cancel) -> Result<u64> {
-        self.expect_scan(offset);
+        self.expect_scan(offset, Scan::Certain);
         while let Some(text) = self.text_at(offset, Some(cancel))?.filter(|text| !text.is_empty()) {
             self.note_read(offset, text.len());
             out.write_all(&text)?;

@@ -64,6 +64,12 @@ fn a_reader_pays_once_and_only_for_what_it_looks_at() {
             assert!(fetched <= most, "{action} fetched {fetched} bytes, more than {most}");
         }
     }
+
+    // How much it has read ahead when it stops is a matter of timing, so it gets no second turn.
+    let mount = sandbox.mount("s3://lake/data", &["--cache-dir", "cache"]);
+    assert_eq!(sandbox.shell(&format!("grep -m 3 , {} | wc -l", mount.path("files/trips.csv").display())), "3\n");
+    drop(mount);
+    assert!(server.take_downloads().iter().sum::<u64>() < size / 5);
 }
 
 #[test]
