@@ -93,7 +93,7 @@ impl Index {
     /// Adds to what is known of the file. `lengths` goes by segment, and then by the order of `columns`.
     pub fn save(&self, file: &ParquetFile, columns: &[Fingerprint], lengths: &[u64]) {
         let (version, is_large) = (file.object.version, file.object.size >= LARGE_FILE_BYTES);
-        let page_maps = is_large.then(|| file.export_page_maps()).unwrap_or_default();
+        let page_maps = if is_large { file.export_page_maps() } else { Vec::new() };
         let _one_at_a_time = self.merging.lock();
         let known = if is_large { self.load(version) } else { self.memory.get(&version).unwrap_or_default() };
         let mut index = Arc::unwrap_or_clone(known);

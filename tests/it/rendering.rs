@@ -182,6 +182,17 @@ fn a_columns_file_reads_no_other_column() {
 }
 
 #[test]
+fn footers_that_outgrow_their_cache_are_not_all_read_twice() {
+    let sandbox = Sandbox::new();
+    let table = "pa.table({f'c{n}': [n] for n in range(40)})";
+    sandbox.python(&format!("import pyarrow as pa, pyarrow.parquet as pq; pq.write_table({table}, 'a.parquet')"));
+    sandbox.shell("mkdir data; for n in $(seq 200); do cp a.parquet data/$n.parquet; done");
+    let mount = sandbox.mount("data", &["--memory", "32M"]);
+    assert_eq!(sandbox.shell(&format!("cat {} | wc -l", mount.path("tables/all.csv").display())), "201\n");
+    assert!((201..350).contains(&mount.counter("footers_read")), "{}", mount.counter("footers_read"));
+}
+
+#[test]
 fn concurrent_readers_share_each_segment() {
     let sandbox = Sandbox::new();
     sandbox.add("big.parquet", 0..40_000);
