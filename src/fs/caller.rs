@@ -53,7 +53,7 @@ impl Caller {
     }
 
     /// A process that is killed still closes its files, which must not pass for finishing them.
-    pub(super) fn is_dying_of_signal(&self) -> bool {
+    pub fn is_dying_of_signal(&self) -> bool {
         const FLAGS: usize = 9;
         const PF_SIGNALED: u64 = 0x400;
         const EXIT_CODE: usize = 52;

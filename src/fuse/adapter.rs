@@ -65,6 +65,16 @@ impl Adapter {
             None => fs.release(handle),
         });
     }
+
+    fn done(
+        &self,
+        request: &Request,
+        reply: ReplyEmpty,
+        subject: Subject,
+        work: impl FnOnce(&Arc<Fs>, &Caller) -> Result<()> + Send + 'static,
+    ) {
+        self.0.defer(request, reply, subject, work, |_, reply, ()| reply.into_iter().for_each(ReplyEmpty::ok));
+    }
 }
 
 fn name_life(attributes: &Attributes) -> Duration {
@@ -350,12 +360,12 @@ impl Filesystem for Adapter {
     ) {
         let (data, len) = (data.to_vec(), data.len() as u32);
         let write = move |fs: &Arc<Fs>, caller: &Caller| fs.write(caller, handle.0, offset, &data);
-        self.0.defer_change(request, reply, Subject(inode.0, None), write, move |reply| reply.written(len));
+        // A writer that was let go could be killed and gone before it is known to have written.
+        self.0.defer_to_the_end(request, reply, Subject(inode.0, None), write, move |reply| reply.written(len));
     }
 
     fn flush(&self, request: &Request, inode: INodeNo, handle: FileHandle, _: LockOwner, reply: ReplyEmpty) {
-        let flush = move |fs: &Arc<Fs>, caller: &Caller| fs.flush(caller, handle.0);
-        self.0.defer_change(request, reply, Subject(inode.0, None), flush, ReplyEmpty::ok);
+        self.done(request, reply, Subject(inode.0, None), move |fs, caller| fs.flush(caller, handle.0));
     }
 
     fn fsync(&self, _: &Request, _: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
@@ -364,8 +374,7 @@ impl Filesystem for Adapter {
 
     fn unlink(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
         let (subject, name) = (Subject(parent.0, Some(name.to_owned())), name.to_owned());
-        let remove = move |fs: &Arc<Fs>, caller: &Caller| fs.remove(caller, parent.0, &name);
-        self.0.defer_change(request, reply, subject, remove, ReplyEmpty::ok);
+        self.done(request, reply, subject, move |fs, caller| fs.remove(caller, parent.0, &name));
     }
 
     fn rmdir(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
@@ -385,7 +394,8 @@ impl Filesystem for Adapter {
     ) {
         let (subject, name, to_name) =
             (Subject(to_parent.0, Some(to_name.to_owned())), name.to_owned(), to_name.to_owned());
-        let rename = move |fs: &Arc<Fs>, caller: &Caller| fs.rename(caller, (parent.0, &name), (to_parent.0, &to_name));
-        self.0.defer_change(request, reply, subject, rename, ReplyEmpty::ok);
+        self.done(request, reply, subject, move |fs, caller| {
+            fs.rename(caller, (parent.0, &name), (to_parent.0, &to_name))
+        });
     }
 }

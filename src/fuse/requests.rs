@@ -64,9 +64,8 @@ impl Requests {
         self.start(request, reply, subject, Interrupted::AnsweredAtOnce, work, answer);
     }
 
-    /// For a change, whose caller waits for the outcome even after a signal. A killed writer that
-    /// was let go would be missing from `/proc` by the time that we ask how it ended.
-    pub fn defer_change<R: Fail>(
+    /// For short work, whose caller waits for the outcome even after a signal.
+    pub fn defer_to_the_end<R: Fail>(
         &self,
         request: &Request,
         reply: R,
@@ -118,6 +117,10 @@ impl Requests {
     pub fn interrupt(&self, id: RequestId) -> Result<(), Errno> {
         let caller = self.waiting.lock().get(&id).map(|waiting| waiting.caller.clone());
         let caller = caller.filter(Caller::is_told_to_stop).ok_or(Errno::EAGAIN)?;
+        // It is closing its files, and must stay in `/proc` until we have asked there how it ended.
+        if caller.is_dying_of_signal() {
+            return Ok(());
+        }
         caller.cancel.cancel();
         let waiting = self.waiting.lock().remove(&id);
         waiting.into_iter().for_each(|waiting| (waiting.abort)());
