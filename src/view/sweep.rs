@@ -114,6 +114,10 @@ impl Sweep {
     fn work(self: Arc<Self>, mut claim: Claim) {
         loop {
             let mut state = self.complete(claim);
+            // A reader that lags may be waiting for this core. With a claim in hand, it could overtake us.
+            if self.window(&state).is_some_and(|window| state.agenda.claimed_weight > window / 3) {
+                MutexGuard::unlocked(&mut state, std::thread::yield_now);
+            }
             let Some(next) = self.claim(&mut state) else {
                 state.workers -= 1;
                 self.idle.notify_all();
@@ -121,12 +125,6 @@ impl Sweep {
             };
             claim = next;
             self.hire(&mut state);
-            let reader_lags = self.window(&state).is_some_and(|window| state.agenda.claimed_weight > window / 3);
-            drop(state);
-            // It may be waiting for this core. Without one it falls a whole window behind, and the text goes cold.
-            if reader_lags {
-                std::thread::yield_now();
-            }
         }
     }
 
