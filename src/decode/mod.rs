@@ -26,7 +26,7 @@ pub use encryption::Keys;
 pub use file::ParquetFile;
 pub use footer::{ends_with_footer, read_metadata, starts_with_magic};
 pub use page::Page;
-pub use values::{GAP, PADDING, Strings, ValueBuffer, Values};
+pub use values::{GAP, PADDING, Strings, ValueBuffer, Values, append_short};
 
 use self::schemas::Schemas;
 use crate::cache::{Budget, Fingerprint, MemoryCache, Usage, Weigh};

@@ -144,12 +144,8 @@ impl ValueBuffer {
             Values::Strings(Strings { bytes, starts, longest }) => {
                 for index in indices.iter().map(|index| *index as usize) {
                     // The gap comes along with the string.
-                    let (span, start) = (starts[index] as usize..starts[index + 1] as usize, self.bytes.len());
-                    match bytes[span.start..].first_chunk::<48>() {
-                        Some(fixed) if span.len() <= 48 => self.bytes.extend_from_slice(fixed),
-                        _ => self.bytes.extend_from_slice(&bytes[span.clone()]),
-                    }
-                    self.bytes.truncate(start + span.len());
+                    let span = starts[index] as usize..starts[index + 1] as usize;
+                    append_short::<48>(&bytes[span.start..], span.len(), &mut self.bytes);
                     self.starts.push(u32::try_from(self.bytes.len()).expect("a batch of text is under 4 GiB"));
                 }
                 self.longest = longest;
@@ -160,5 +156,18 @@ impl ValueBuffer {
             Values::Fixed { .. } => picked.for_each(|value| self.bytes.extend_from_slice(value)),
         }
         Values::Fixed { bytes: &self.bytes, width: entries.longest(), count: indices.len() }
+    }
+}
+
+/// Appends the first `len` bytes of `padded`, with no call if they are within `FIXED`.
+#[inline(always)]
+pub fn append_short<const FIXED: usize>(padded: &[u8], len: usize, out: &mut Vec<u8>) {
+    match padded.first_chunk::<FIXED>() {
+        Some(fixed) if len <= FIXED => {
+            let end = out.len() + len;
+            out.extend_from_slice(fixed);
+            out.truncate(end);
+        }
+        _ => out.extend_from_slice(&padded[..len]),
     }
 }

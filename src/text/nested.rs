@@ -8,9 +8,9 @@ use std::ops::Range;
 use super::dialect::{CellStyle, Escape};
 use super::elaborate::Cause;
 use super::leaf::{LeafPlan, LeafWriter, Workspace};
-use super::sink::{Cells, Literal, Sink, append_short};
+use super::sink::{Cells, Literal, Sink};
 use super::variant::VariantPlan;
-use crate::decode::{Cursor, Job, Scratch};
+use crate::decode::{Cursor, Job, Scratch, append_short};
 use crate::report::{Error, Result};
 use crate::schema::{Node, Repeated, Shape};
 
@@ -195,7 +195,7 @@ impl<'a> Assembler<'a> {
         let Some(cell) = self.take_cell(slot) else { return out.extend_from_slice(b"null,") };
         let cells = &self.tracks[slot].cells;
         let span = cells.span(cell..cell + 1);
-        append_short(&cells.bytes[span.start..], span.len(), out);
+        append_short::<32>(&cells.bytes[span.start..], span.len(), out);
     }
 
     pub fn present_value(&mut self, part: &Part, out: &mut Vec<u8>) {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::decode::append_short;
+
 /// The most rows in a block. With a byte to name a row, no index needs a bounds check.
 pub const BLOCK_ROWS: usize = 256;
 /// How far past its end a cell's writer may scribble, so that short copies can have a fixed size.
@@ -126,19 +128,6 @@ pub fn copy_short<const FIXED: usize>(from: &[u8], len: usize, to: &mut [u8]) {
         to[..FIXED].copy_from_slice(&from[..FIXED]);
     } else {
         copy_long(&from[..len], to);
-    }
-}
-
-/// Appends the first `len` bytes of `padded`, with no call if they are few.
-#[inline(always)]
-pub fn append_short(padded: &[u8], len: usize, out: &mut Vec<u8>) {
-    match padded.first_chunk::<32>() {
-        Some(fixed) if len <= fixed.len() => {
-            let end = out.len() + len;
-            out.extend_from_slice(fixed);
-            out.truncate(end);
-        }
-        _ => out.extend_from_slice(&padded[..len]),
     }
 }
 
@@ -272,7 +261,7 @@ impl Literal {
 
     #[inline(always)]
     pub fn append(&self, out: &mut Vec<u8>) {
-        append_short(&self.padded, self.len(), out);
+        append_short::<32>(&self.padded, self.len(), out);
     }
 
     pub fn only_byte(&self) -> Option<u8> {
