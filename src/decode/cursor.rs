@@ -318,19 +318,16 @@ impl Position<'_> {
         let wanted = if rows == 0 { 8 } else { out.len() };
         let peeked = &mut out[..wanted.min(self.levels_left)];
         { self.repetition }.read(&self.page.bytes, peeked)?;
-        let (mut passed, mut started) = (0, 0);
-        for stretch in peeked.chunks(64) {
-            let starts = stretch.iter().map(|level| u32::from(*level == 0)).sum::<u32>() as usize;
-            if started + starts > rows {
-                let end = stretch.iter().position(|level| {
-                    started += usize::from(*level == 0);
-                    started > rows
-                });
-                return Ok((passed + end.unwrap_or(stretch.len()), rows));
-            }
-            (passed, started) = (passed + stretch.len(), started + starts);
+        let started = peeked.iter().map(|level| u32::from(*level == 0)).sum::<u32>() as usize;
+        if started <= rows {
+            return Ok((peeked.len(), started));
         }
-        Ok((passed, started))
+        let mut seen = 0;
+        let levels = peeked.iter().position(|level| {
+            seen += usize::from(*level == 0);
+            seen > rows
+        });
+        Ok((levels.unwrap_or(peeked.len()), rows))
     }
 
     /// Moves to the start of a later row in this page, past any tail of a row that began before it.
